@@ -1,0 +1,1 @@
+"""The public functions: validate, encode once, call the core."""

@@ -1,0 +1,1 @@
+"""Checks, evaluation and the sweep. Arrays in, findings out."""

@@ -1,0 +1,1 @@
+"""Text, pictures and mixed tables to vectors."""

@@ -1,0 +1,1 @@
+"""Feature space, neighbour search, weights and diffusion. Knows no labels."""

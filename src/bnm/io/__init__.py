@@ -1,0 +1,1 @@
+"""Tables, labels, run folders and saved models."""

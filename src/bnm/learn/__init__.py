@@ -1,0 +1,1 @@
+"""Experts, their blend, calibration, gates, selection and rounds. Arrays in, arrays out."""
