@@ -1,0 +1,112 @@
+"""One thread pool for all the heavy stages. NumPy, BLAS and our kernels release the GIL, so threads use every core."""
+
+import os
+import threading
+from collections.abc import Callable, Iterable, Iterator
+from concurrent.futures import ThreadPoolExecutor, wait
+from contextlib import contextmanager
+from contextvars import ContextVar, copy_context
+from functools import cache
+from typing import Any, TypeVar
+
+from threadpoolctl import ThreadpoolController
+
+Item = TypeVar("Item")
+Result = TypeVar("Result")
+
+_nested = ContextVar("nested", default=False)
+
+
+def cores() -> int:
+    """How many cores this process may use."""
+    if hasattr(os, "sched_getaffinity"):
+        return len(os.sched_getaffinity(0))
+    return os.cpu_count() or 1
+
+
+def blocks(n: int, size: int) -> list[slice]:
+    """Slices that cut `range(n)` into runs of `size`; the last may be shorter."""
+    return [slice(start, min(start + size, n)) for start in range(0, n, size)]
+
+
+def in_parallel(function: Callable[[Item], Result], items: Iterable[Item]) -> list[Result]:
+    """`[function(item) for item in items]` on every core, with BLAS held to one thread.
+
+    BLAS is held even for one item or one core, so that rounding never depends on the number of threads. A call from
+    inside `function` runs serially. After an error or Ctrl-C, running items finish and no other starts.
+    """
+    if _nested.get():
+        return [function(item) for item in items]
+    pending = list(enumerate(items))[::-1]
+    results: list[Any] = [None] * len(pending)
+
+    def work() -> None:
+        _nested.set(True)
+        try:
+            while True:
+                try:
+                    position, item = pending.pop()
+                except IndexError:
+                    return
+                results[position] = function(item)
+        finally:
+            pending.clear()
+
+    extra = min(cores(), len(pending)) - 1
+    with _shared.serial_blas():
+        # Copying the context carries the caller's `np.errstate` into the other threads.
+        others = [_shared.pool.submit(copy_context().run, work) for _ in range(extra)]
+        try:
+            # The caller works too: it sees Ctrl-C at once, and never waits for a pool that other callers fill.
+            copy_context().run(work)
+        finally:
+            started = [other for other in others if not other.cancel()]
+            wait(started)
+    for other in started:
+        other.result()
+    return results
+
+
+@cache
+def _blas() -> ThreadpoolController:
+    """The loaded BLAS libraries. Finding them takes milliseconds, so it is done once."""
+    # SciPy has a BLAS of its own, which would be missed if it were loaded later.
+    import scipy.linalg  # noqa: F401
+
+    return ThreadpoolController().select(user_api="blas")
+
+
+class _Shared:
+    """What all callers in one process share."""
+
+    def __init__(self) -> None:
+        self.pool = ThreadPoolExecutor(os.cpu_count(), thread_name_prefix="bnm")
+        self.lock = threading.Lock()
+        self.callers = 0
+        self.limit: Any = None
+
+    @contextmanager
+    def serial_blas(self) -> Iterator[None]:
+        """BLAS's thread count belongs to the process, so the first caller in sets it and the last out restores it."""
+        with self.lock:
+            if self.callers == 0:
+                self.limit = _blas().limit(limits=1)
+            self.callers += 1
+        try:
+            yield
+        finally:
+            with self.lock:
+                self.callers -= 1
+                if self.callers == 0:
+                    self.limit.restore_original_limits()
+
+
+def _start_afresh() -> None:
+    """A forked child has none of its parent's threads, and may have inherited a held lock."""
+    global _shared
+    _shared = _Shared()
+
+
+_shared = _Shared()
+if hasattr(os, "register_at_fork"):
+    os.register_at_fork(after_in_child=_start_afresh)
