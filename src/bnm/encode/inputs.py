@@ -1,0 +1,108 @@
+"""Sorts what a user passes into bare numbers or a `Table`, whichever library it came from."""
+
+import sys
+from collections import Counter
+from collections.abc import Callable, Mapping, Sequence
+from dataclasses import dataclass
+from numbers import Number
+from typing import Any
+
+import numpy as np
+from scipy import sparse
+
+from bnm.encode.cells import Column
+from bnm.errors import InputError, first_few
+
+
+@dataclass(frozen=True)
+class Table:
+    """Named columns, converted one at a time so that a wide frame is never held twice."""
+
+    name: str
+    n_rows: int
+    columns: Mapping[str, Callable[[], tuple[np.ndarray, bool]]]
+    """For each name, a function that gives the cells, and whether their type declares them categories."""
+    bare: bool = False
+    """Whether this is a plain list, whose one column has no name of the user's."""
+
+    def __getitem__(self, column: str) -> Column:
+        where = self.name if self.bare else f"Column {column!r} of {self.name}"
+        return Column(column, where, *self.columns[column]())
+
+
+def read_input(X: Any, name: str) -> Any:
+    """A `Table`, or else an array or sparse matrix that is yet to be checked."""
+    if sparse.issparse(X):
+        return X
+    if isinstance(X, np.ma.MaskedArray):
+        X = np.where(X.mask, np.nan, X.data) if np.ma.is_masked(X) else X.data
+    if not isinstance(X, np.ndarray | list | tuple):
+        if (frame := as_frame(X, name)) is not None:
+            return _frame_table(frame, name) if hasattr(frame, "columns") else read_input(_cells(frame)[0], name)
+        if not hasattr(X, "__array__"):
+            raise InputError(
+                f"{name} must be an array, a sparse matrix, a pandas or polars data frame, or a list of texts or "
+                f"picture paths, not {type(X).__name__}."
+            )
+        X = np.asarray(X)
+    if isinstance(X, np.ndarray) and (X.ndim != 1 or X.dtype.kind not in "OUTS"):
+        return np.asarray(X) if isinstance(X, np.matrix) else X
+    if len(X) and not all(isinstance(item, Number) for item in X):
+        first = next((item for item in X if item is not None), None)
+        if isinstance(X, np.ndarray) or not isinstance(first, list | tuple | np.ndarray):
+            return Table(name, len(X), {name: lambda: (_objects(X), False)}, bare=True)
+    try:
+        return np.array(list(X)) if len(X) else np.empty((0, 0))
+    except ValueError:
+        raise InputError(f"The rows of {name} differ in length. Give every row the same number of values.") from None
+
+
+def as_frame(X: Any, name: str) -> Any:
+    """`X` as a narwhals frame or series, or None if it is neither."""
+    if "pandas" not in sys.modules and "polars" not in sys.modules:
+        return None
+    import narwhals.stable.v2 as nw
+
+    if nw.dependencies.is_polars_lazyframe(X):
+        raise InputError(f"{name} is a lazy frame. Call .collect() on it first.")
+    if nw.dependencies.is_pandas_dataframe(X):
+        repeated = [column for column, count in Counter(map(str, X.columns)).items() if count > 1]
+        if repeated:
+            raise InputError(f"{name} has more than one column named {first_few(repeated)}. Rename or drop them.")
+    frame = nw.from_native(X, eager_only=True, allow_series=True, pass_through=True)
+    return frame if isinstance(frame, nw.DataFrame | nw.Series) else None
+
+
+def matrix_table(X: np.ndarray, names: Sequence[str], name: str) -> Table:
+    """An array's columns under the given names."""
+    return Table(name, len(X), {column: _getter(X[:, j]) for j, column in enumerate(names)})
+
+
+def _getter(values: np.ndarray) -> Callable[[], tuple[np.ndarray, bool]]:
+    return lambda: (values, False)
+
+
+def _frame_table(frame: Any, name: str) -> Table:
+    if 0 in frame.shape:
+        raise InputError(f"{name} is empty: its shape is {frame.shape}. Pass at least one row and one feature column.")
+
+    def getter(column: Any) -> Callable[[], tuple[np.ndarray, bool]]:
+        return lambda: _cells(frame.get_column(column))
+
+    return Table(name, len(frame), {str(column): getter(column) for column in frame.columns})
+
+
+def _cells(series: Any) -> tuple[np.ndarray, bool]:
+    import narwhals.stable.v2 as nw
+
+    values = series.to_numpy()
+    if values.dtype.kind == "O":
+        values = np.where(series.is_null().to_numpy(), np.array(None), values)
+    return values, series.dtype in (nw.Categorical, nw.Enum)
+
+
+def _objects(items: Any) -> np.ndarray:
+    """A flat object array, with None for each library's mark of a missing value."""
+    pandas_na = getattr(sys.modules.get("pandas"), "NA", None)
+    cells = (None if item is pandas_na or (isinstance(item, float) and item != item) else item for item in items)
+    return np.fromiter(cells, object, len(items))
