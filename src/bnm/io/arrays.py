@@ -1,0 +1,66 @@
+"""NumPy's `.npy` and `.npz` files. Pickled objects are never loaded."""
+
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+import polars as pl
+
+from bnm.errors import InputError, first_few
+from bnm.io.header import name_key
+from bnm.io.options import ReadOptions
+from bnm.io.tables import reading
+
+# The usual names of an .npz file's arrays, by the column that each becomes.
+ARRAY_NAMES = {"id": ("id", "ids"), "label": ("y", "label", "labels")}
+FEATURE_NAMES = ("x", "features", "embeddings", "vectors")
+NUMERIC_KINDS = "biuf"
+
+
+def load_npy(path: Path) -> np.ndarray:
+    """The array, mapped read-only."""
+    with reading(path):
+        try:
+            return np.lib.format.open_memmap(path, mode="r")
+        except ValueError as error:
+            if "Python objects" not in str(error):
+                raise
+            raise InputError("it holds pickled objects, which could run code. Save plain numbers or text") from None
+
+
+def read_arrays(path: Path, options: ReadOptions) -> tuple[Any, pl.DataFrame]:
+    """The matrix of features (None if the file holds text or records), and a frame of the file's other columns."""
+    if path.suffix.lower() == ".npy":
+        array, columns = load_npy(path), {}
+    else:
+        array, columns = _read_npz(path, options)
+    if not array.shape or 0 in array.shape:
+        raise InputError(f"{path} holds no rows of features: its shape is {array.shape}.")
+    for name, values in columns.items():
+        if values.shape not in (array.shape[:1], (array.shape[0], 1)):
+            raise InputError(f"{path} has {array.shape[0]:,} rows, but its {name} array has shape {values.shape}.")
+    frame = pl.DataFrame({name: values.ravel() for name, values in columns.items()})
+    if array.dtype.kind in NUMERIC_KINDS:
+        return array if array.ndim == 2 else array.reshape(array.shape[0], -1), frame
+    if array.ndim == 1 and (array.dtype.names or array.dtype.kind == "U"):
+        cells = {name: array[name] for name in array.dtype.names} if array.dtype.names else {"text": array}
+        return None, pl.DataFrame({name: np.array(values) for name, values in cells.items()}).hstack(frame)
+    raise InputError(f"{path} must hold real numbers or one column of text, not {array.dtype} of shape {array.shape}.")
+
+
+def _read_npz(path: Path, options: ReadOptions) -> tuple[Any, dict[str, np.ndarray]]:
+    with reading(path), path.open("rb") as file, np.lib.npyio.NpzFile(file, allow_pickle=False) as archive:
+        names = {name_key(name): name for name in archive.files}
+        columns = {}
+        for role, flagged in (("id", options.id), ("label", options.label), ("group", options.group)):
+            candidates = [name_key(flagged)] if flagged else ARRAY_NAMES.get(role, ())
+            if found := next((names.pop(key) for key in candidates if key in names), None):
+                columns[flagged or role] = archive[found]
+        if {"format", "data", "shape"} <= names.keys():
+            from scipy import sparse
+
+            return sparse.load_npz(path).tocsr(), columns
+        features = [names[key] for key in FEATURE_NAMES if key in names] or list(names.values())
+        if len(features) != 1:
+            raise InputError(f"it holds the arrays {first_few(archive.files)}. Name the one of features X")
+        return archive[features[0]], columns

@@ -1,0 +1,140 @@
+"""CSV and TSV files as columns of text."""
+
+import csv
+import gzip
+import io
+import re
+import tempfile
+from itertools import islice
+from pathlib import Path
+from typing import Any, TextIO
+
+import polars as pl
+
+from bnm.errors import InputError
+from bnm.io.formulas import unescape
+from bnm.io.header import HEAD_ROWS, Rows, find_header, known_names, name_key
+from bnm.io.options import ReadOptions
+
+# From this many columns of numbers on, they are parsed as the file is read: as text they would take twice the memory.
+WIDE = 32
+INTEGER = re.compile(r"-?(0|[1-9]\d*)")
+FLOAT = re.compile(r"-?(0|[1-9]\d*)(\.\d+)?([eE][+-]?\d+)?")
+# A byte that no text holds, so that a file of one column is never split.
+NO_SEPARATOR = "\x1f"
+# The csv module's own limit, 128 kB, is less than a long document. This is the most that Windows allows.
+LONGEST_CELL = 2**31 - 1
+# Lines after which a quote that is still open is taken for a stray one.
+LONGEST_HEAD = 2000
+
+
+def open_text(path: Path, encoding: str | None) -> TextIO:
+    """The file as text with `\\n` line ends, unpacked if it is gzipped."""
+    opener: Any = gzip.open if path.suffix.lower() == ".gz" else open
+    return opener(path, "rt", encoding="utf-8-sig" if encoding in (None, "utf-8", "utf8") else encoding)
+
+
+def read_delimited(path: Path, options: ReadOptions) -> tuple[pl.DataFrame, str, list[str]]:
+    """The cells under the header, the separator, and notes."""
+    csv.field_size_limit(LONGEST_CELL)
+    with open_text(path, options.encoding) as file:
+        head = _head(file)
+        plain_utf8 = options.encoding is None and file.newlines in ("\n", "\r\n", ("\n", "\r\n"))
+    if any("\0" in line for line in head):
+        raise UnicodeError
+    separator = _separator(head, options)
+    reader = csv.reader(head, delimiter=separator, skipinitialspace=True)
+    rows, ends = [], [0]
+    for row in reader:
+        rows.append([] if row[:1] == ["sep="] else row)  # Excel's hint at the separator
+        ends.append(reader.line_num)
+    start, names, notes = find_header(rows, options, path.name)
+    if len(names) == 1 and options.separator is None:
+        if re.search(r"[,;\t|]", names[0]):
+            raise InputError("its rows do not split into columns. Look for an unclosed quote, or pass --separator")
+        separator = NO_SEPARATOR
+
+    frame = None
+    if plain_utf8 and not any(f'{separator} "' in line for line in head):
+        frame = _read_fast(path, separator, ends[start], names, _number_types(names, rows[start:], options))
+    if frame is None:
+        frame = _read_by_line(path, separator, ends[start], names, options.encoding)
+    return unescape(frame), separator, notes
+
+
+def _head(file: TextIO) -> list[str]:
+    """The first lines, up to the end of a row where a quoted cell runs over several."""
+    lines: list[str] = []
+    quotes = 0
+    for line in islice(file, LONGEST_HEAD):
+        lines.append(line)
+        quotes += line.count('"')
+        if len(lines) >= HEAD_ROWS and quotes % 2 == 0:
+            break
+    return lines
+
+
+def _separator(head: list[str], options: ReadOptions) -> str:
+    if options.separator is not None:
+        separator = {"tab": "\t", "\\t": "\t"}.get(options.separator, options.separator)
+        if len(separator.encode()) != 1:
+            raise InputError(f"--separator must be one ASCII character or 'tab', not {options.separator!r}.")
+        return separator
+    import duckdb
+
+    with tempfile.TemporaryDirectory() as folder, duckdb.connect(config={"threads": 1}) as database:
+        sample = Path(folder, "head.csv")
+        sample.write_text("".join(head), encoding="utf-8")
+        query = """SELECT Delimiter FROM sniff_csv(
+            ?, quote='"', escape='"', comment='', all_varchar=true, ignore_errors=true, strict_mode=false)"""
+        try:
+            return database.execute(query, [str(sample)]).fetchall()[0][0]
+        except duckdb.Error:
+            raise InputError("its separator is unclear. Name it with --separator") from None
+
+
+def _number_types(names: list[str], rows: Rows, options: ReadOptions) -> dict[str, Any]:
+    """The types of the columns that start with plain numbers, if there are many."""
+    known = known_names(options)
+    columns = zip(*(row for row in rows if len(row) == len(names)), strict=True)
+    types = {
+        name: pl.Int64 if all(map(INTEGER.fullmatch, cells)) else pl.Float64
+        for name, cells in zip(names, columns, strict=False)
+        if name_key(name) not in known and all(map(FLOAT.fullmatch, cells))
+    }
+    return types if len(types) >= WIDE and options.decimal != "," else {}
+
+
+def _read_fast(path: Path, separator: str, skip: int, names: list[str], types: dict[str, Any]) -> pl.DataFrame | None:
+    """The file as polars reads it, or None if it departs from RFC 4180."""
+    schema = dict.fromkeys(names, pl.String) | types
+    try:
+        return _parse(path, schema, skip_lines=skip, separator=separator, glob=False)
+    except pl.exceptions.PolarsError:
+        return _read_fast(path, separator, skip, names, {}) if types else None
+
+
+def _read_by_line(path: Path, separator: str, skip: int, names: list[str], encoding: str | None) -> pl.DataFrame:
+    """Read as a spreadsheet does, where a quote inside a cell is text, and name the first line that cannot be read."""
+    clean = io.StringIO()
+    writer = csv.writer(clean, lineterminator="\n")
+    with open_text(path, encoding) as file:
+        reader = csv.reader(islice(file, skip, None), delimiter=separator, skipinitialspace=True, strict=True)
+        line = skip + 1
+        try:
+            for row in reader:
+                if any(cell.strip() for cell in row[len(names) :]):
+                    raise InputError(
+                        f"line {line} has {len(row)} cells under {len(names)} columns. Put quotes around cells that "
+                        f"hold {separator!r}, or pass --separator"
+                    )
+                writer.writerow((row + [""] * len(names))[: len(names)] if row else [])
+                line = skip + reader.line_num + 1
+        except csv.Error:
+            raise InputError(f'line {line} has a stray or unclosed quote. Write a quote in a cell as ""') from None
+    return _parse(clean.getvalue().encode(), dict.fromkeys(names, pl.String))
+
+
+def _parse(source: Path | bytes, schema: dict[str, Any], **dialect: Any) -> pl.DataFrame:
+    # Without missing_columns, a first row that is blank or short is an error, though a later one is not.
+    return pl.read_csv(source, has_header=False, schema=schema, missing_columns="insert", **dialect)
