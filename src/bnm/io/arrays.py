@@ -30,10 +30,7 @@ def load_npy(path: Path) -> np.ndarray:
 
 def read_arrays(path: Path, options: ReadOptions) -> tuple[Any, pl.DataFrame]:
     """The matrix of features (None if the file holds text or records), and a frame of the file's other columns."""
-    if path.suffix.lower() == ".npy":
-        array, columns = load_npy(path), {}
-    else:
-        array, columns = _read_npz(path, options)
+    array, columns = _read_npz(path, options) if path.suffix.lower() == ".npz" else (load_npy(path), {})
     if not array.shape or 0 in array.shape:
         raise InputError(f"{path} holds no rows of features: its shape is {array.shape}.")
     for name, values in columns.items():

@@ -20,7 +20,11 @@ DIGITS = {
     ".": r"^[+-]?(([1-9]\d{0,2}([, '’]\d{2,3})*[, '’]\d{3}|\d+)(\.\d*)?|\.\d+)([eE][+-]?\d+)?$|^[+-]?(?i:inf)$",
     ",": r"^[+-]?(([1-9]\d{0,2}([. '’]\d{3})+|\d+)(,\d*)?|,\d+)([eE][+-]?\d+)?$",
 }
-DATE_SHAPE = r"^(\d{1,4}[-/.年]\d{1,2}[-/.月]\d{1,4}|\d{1,2}[- ][A-Za-z]{3,9}[- ]\d{2,4}|[A-Za-z]{3,9} \d{1,2}, \d{4})"
+# Strict enough to pass over version numbers and network addresses.
+DATE_SHAPE = (
+    r"^(\d{4}[-/.年]\d\d?[-/.月]\d\d?日?|\d\d?[-/]\d\d?[-/]\d\d|\d\d\.\d\d\.\d\d|\d\d?[-/.]\d\d?[-/.]\d{4}"
+    r"|\d\d?[- ][A-Za-z]{3,9}[- ]\d{2,4}|[A-Za-z]{3,9} \d\d?, \d{4})($|[ T]\d\d?:)"
+)
 # Two-digit years come first, since %Y would read 24 as the year 24.
 DAYS = [f"{a}{s}{b}{s}{year}" for year in ("%y", "%Y") for s in "/.-" for a, b in (("%d", "%m"), ("%m", "%d"))]
 DAYS += ["%d-%b-%y", "%d-%b-%Y", "%d %B %Y", "%B %d, %Y"]
@@ -38,10 +42,15 @@ def as_text(column: pl.Series) -> pl.Series:
     return column.cast(pl.String).str.strip_chars().replace("", None)
 
 
+def as_feature_text(column: pl.Series) -> pl.Series:
+    """As `as_text`, with one spelling for accents and spaces that look alike. Not for ids or paths."""
+    return as_text(column).str.normalize("NFC").str.replace_all("\xa0", " ", literal=True)
+
+
 def rows_where(mask: pl.Series) -> str:
     """The first rows at which `mask` holds, for a message."""
     rows = mask.arg_true()
-    return f"rows {first_few(rows, len(rows))}, counted from 0"
+    return f"{'row' if len(rows) == 1 else 'rows'} {first_few(rows, len(rows))}, counted from 0"
 
 
 def typed(frame: pl.DataFrame, options: ReadOptions, separator: str | None) -> tuple[pl.DataFrame, list[str]]:
@@ -53,7 +62,7 @@ def typed(frame: pl.DataFrame, options: ReadOptions, separator: str | None) -> t
     plain = {
         name: numbers for name in texts if (numbers := _plain_numbers(frame[name], options, separator)) is not None
     }
-    rest = {name: as_text(frame[name]) for name in texts if name not in plain}
+    rest = {name: as_feature_text(frame[name]) for name in texts if name not in plain}
     decimal = options.decimal or _decimal_mark(list(rest.values()), separator)
     notes: list[str] = []
     columns = [_typed_column(column, decimal, options.date_format, notes) for column in rest.values()]
@@ -139,7 +148,7 @@ def _typed_column(column: pl.Series, decimal: str | None, date_format: str | Non
     if not (is_codes or is_levels):
         mend = "--date-format" if kind == "dates" else "--decimal"
         raise InputError(
-            f"{found}. Mend or empty those cells, or say how to read the column with {mend}, --category or --ignore."
+            f"{found}. Mend or empty those cells, pass {mend}, or pass --use '{column.name}=category' (or =ignore)."
         )
     notes.append(f"{found}, so it was read as text.")
     return column

@@ -10,7 +10,7 @@ import polars as pl
 
 from bnm.errors import InputError, first_few
 from bnm.io.arrays import read_arrays
-from bnm.io.cells import as_text, rows_where, typed
+from bnm.io.cells import as_feature_text, as_text, rows_where, typed
 from bnm.io.folders import PICTURE_COLUMN, PICTURE_NAME, is_picture, list_files, picture_tables, shard_paths
 from bnm.io.header import UNNAMED, find_column, matching, usual_columns
 from bnm.io.label_files import OWN_PREFIX, gather_labels, given_labels, is_predictions
@@ -23,9 +23,9 @@ from bnm.io.tables import Table, file_format, read_table
 class Dataset:
     """The rows of a file or folder, in order.
 
-    `ids` and `groups` are text. `features` is an array, a sparse matrix or a frame; `text`, `image` and `category`
-    name the frame's columns that are known to be such. `notes` include those of `labels`. `original` holds the cells
-    as they were read, and `inputs` the paths that no output may replace.
+    `ids` and `groups` are text. `features` is an array, a sparse matrix or a frame; `text`, `image` and `use`
+    are the options of those names, in the frame's own spelling and with the columns found without a flag. `notes`
+    include those of `labels`. `original` holds the cells as read, and `inputs` the paths that no output may replace.
     """
 
     ids: pl.Series
@@ -38,7 +38,7 @@ class Dataset:
     groups: pl.Series | None = None
     text: tuple[str, ...] = ()
     image: tuple[str, ...] = ()
-    category: tuple[str, ...] = ()
+    use: Mapping[str, str] = field(default_factory=dict)
     held_out: Mapping[str, "Dataset"] = field(default_factory=dict)
     notes: tuple[str, ...] = ()
 
@@ -55,7 +55,8 @@ def read_dataset(path: str | Path, options: ReadOptions | None = None) -> Datase
     pictures = [name for name in files if is_picture(name)]
     label_files = {Path(name).resolve() for name in options.labels}
     others = [name for name in files if not is_picture(name) and (path / name).resolve() not in label_files]
-    if pictures:
+    # A chart beside the shards does not make a folder of pictures, nor a list beside the pictures one of shards.
+    if len(pictures) > sum("/" not in name and file_format(Path(name)) is not None for name in others):
         return _read_pictures(path, pictures, others, options)
     shards = shard_paths(path, others)
     dataset = _assemble(path, *_read_shards(shards, options), options)
@@ -134,7 +135,9 @@ def _assemble(path: Path, matrix: Any, table: Table, options: ReadOptions, flags
     id_column = find_column(frame.columns, "id", options.id, source, required=id_required)
     label_column = find_column(frame.columns, "label", options.label, source, required=not options.labels)
     group_column = find_column(frame.columns, "group", options.group, source)
-    if id_column and id_column not in matching(frame.columns, options.id or "") and _is_ignored(id_column, options):
+    if flags_required and options.label and not matching(frame.columns, options.label):
+        label_column = None  # A column with the usual name holds the labels of some other task.
+    if id_column and not options.id and _is_ignored(id_column, options):
         id_column = None
 
     numbered = pl.int_range(size, eager=True).cast(pl.String).alias("id")
@@ -158,25 +161,27 @@ def _assemble(path: Path, matrix: Any, table: Table, options: ReadOptions, flags
 
 
 def _is_ignored(column: str, options: ReadOptions) -> bool:
-    return any(matching([column], name) for name in options.ignore)
+    return any(matching([column], name) for name, role in options.use.items() if role == "ignore")
 
 
 def _refuse_two_numberings(index: pl.Series, numbered: pl.Series, options: ReadOptions, source: str) -> None:
     if not _is_ignored(index.name, options) and not as_text(index).equals(numbered):
         raise InputError(
             f"The ids in --labels may mean the unnamed first column of {source}, or its rows numbered from 0. "
-            f"Pass --id {index.name!r} or --ignore {index.name!r}."
+            f"Pass --id {index.name!r} or --use '{index.name}=ignore'."
         )
 
 
 def _with_features(dataset: Dataset, path: Path, group_column: str | None, options: ReadOptions) -> Dataset:
     """Add the frame of the columns that describe a row."""
     frame, source, notes = dataset.original.frame, path.name, list(dataset.notes)
+    use = {str(find_column(frame.columns, "use", name, source)): role for name, role in options.use.items()}
+    for flag in ("text", "image"):
+        use |= {str(find_column(frame.columns, flag, name, source)): flag for name in getattr(options, flag)}
     text, image, category, ignore = (
-        [str(find_column(frame.columns, role, name, source)) for name in getattr(options, role)]
-        for role in ("text", "image", "category", "ignore")
+        [name for name in use if use[name] == role] for role in ("text", "image", "category", "ignore")
     )
-    flagged = {*text, *image, *category}
+    flagged = set(use) - set(ignore)
     if dataset.label_column in flagged:
         raise InputError(f"Column {dataset.label_column!r} holds the labels, so it cannot be a feature too.")
     by_products = [
@@ -191,24 +196,27 @@ def _with_features(dataset: Dataset, path: Path, group_column: str | None, optio
         notes.append(f"Left out, as a saved index, an unnamed column or earlier predictions: {first_few(left_out)}.")
     names = [name for name in frame.columns if name in flagged or name not in {*parts, *left_out}]
     if not names:
-        raise InputError(f"{source} has no columns to learn from: it has only {first_few(frame.columns)}.")
+        raise InputError(
+            f"{source} has no columns to learn from, only {first_few(frame.columns)}. If the ids are texts or pictures "
+            "too, name their column with --text or --image."
+        )
 
     free = [name for name in names if name not in flagged and frame.schema[name] in (pl.String, pl.Null)]
-    text = text or usual_columns(free, "text")
+    text += usual_columns(free, "text")
     folder = path if path.is_dir() else path.parent
     pictures = {
         name: _picture_paths(frame[name], folder, name in image) for name in (*image, *free) if name not in text
     }
     fixed = {name: paths for name, paths in pictures.items() if paths is not None}
     image = list(fixed)
-    fixed |= {name: as_text(frame[name]) for name in (*text, *category)}
+    fixed |= {name: as_feature_text(frame[name]) for name in (*text, *category)}
     rest, typing_notes = typed(frame.select(n for n in names if n not in fixed), options, dataset.original.separator)
     return replace(
         dataset,
         features=pl.DataFrame([fixed[name] if name in fixed else rest[name] for name in names]),
         text=tuple(text),
         image=tuple(image),
-        category=tuple(category),
+        use={name: role for name, role in use.items() if role not in ("text", "image", "ignore")},
         notes=(*notes, *typing_notes),
     )
 

@@ -1,5 +1,6 @@
 """CSV and TSV files as columns of text."""
 
+import codecs
 import csv
 import gzip
 import io
@@ -13,11 +14,13 @@ import polars as pl
 
 from bnm.errors import InputError
 from bnm.io.formulas import unescape
-from bnm.io.header import HEAD_ROWS, Rows, find_header, known_names, name_key
+from bnm.io.header import HEAD_ROWS, NUMBER, Rows, find_header, known_names, name_key
 from bnm.io.options import ReadOptions
 
 # From this many columns of numbers on, they are parsed as the file is read: as text they would take twice the memory.
 WIDE = 32
+# So are the fractions in any file of this many bytes. In smaller ones they keep their spelling, for writing back.
+LARGE = 2**23
 INTEGER = re.compile(r"-?(0|[1-9]\d*)")
 FLOAT = re.compile(r"-?(0|[1-9]\d*)(\.\d+)?([eE][+-]?\d+)?")
 # A byte that no text holds, so that a file of one column is never split.
@@ -31,7 +34,10 @@ LONGEST_HEAD = 2000
 def open_text(path: Path, encoding: str | None) -> TextIO:
     """The file as text with `\\n` line ends, unpacked if it is gzipped."""
     opener: Any = gzip.open if path.suffix.lower() == ".gz" else open
-    return opener(path, "rt", encoding="utf-8-sig" if encoding in (None, "utf-8", "utf8") else encoding)
+    with opener(path, "rb") as file:
+        # One --encoding covers every input, and among them may be a file of ours, marked as UTF-8.
+        marked = file.read(len(codecs.BOM_UTF8)) == codecs.BOM_UTF8
+    return opener(path, "rt", encoding="utf-8-sig" if marked or encoding is None else encoding)
 
 
 def read_delimited(path: Path, options: ReadOptions) -> tuple[pl.DataFrame, str, list[str]]:
@@ -40,7 +46,7 @@ def read_delimited(path: Path, options: ReadOptions) -> tuple[pl.DataFrame, str,
     with open_text(path, options.encoding) as file:
         head = _head(file)
         plain_utf8 = options.encoding is None and file.newlines in ("\n", "\r\n", ("\n", "\r\n"))
-    if any("\0" in line for line in head):
+    if head and "\0" in head[0]:  # UTF-16 with no byte-order mark, or no text at all
         raise UnicodeError
     separator = _separator(head, options)
     reader = csv.reader(head, delimiter=separator, skipinitialspace=True)
@@ -49,14 +55,21 @@ def read_delimited(path: Path, options: ReadOptions) -> tuple[pl.DataFrame, str,
         rows.append([] if row[:1] == ["sep="] else row)  # Excel's hint at the separator
         ends.append(reader.line_num)
     start, names, notes = find_header(rows, options, path.name)
+    named = not known_names(options).isdisjoint(map(name_key, names))
+    told = options.header is not None or options.separator is not None
+    if ".txt" in map(str.lower, path.suffixes[-2:]) and not (told or named):
+        raise InputError("its first line may be a header or data. Pass --header or --no-header")
     if len(names) == 1 and options.separator is None:
+        words = "".join(rows[-1]).split()
+        if len(words) > 1 and all(map(NUMBER.fullmatch, words)) and not named:
+            raise InputError("it holds numbers with spaces between them. Pass --separator ' '")
         if re.search(r"[,;\t|]", names[0]):
             raise InputError("its rows do not split into columns. Look for an unclosed quote, or pass --separator")
         separator = NO_SEPARATOR
 
     frame = None
     if plain_utf8 and not any(f'{separator} "' in line for line in head):
-        frame = _read_fast(path, separator, ends[start], names, _number_types(names, rows[start:], options))
+        frame = _read_fast(path, separator, ends[start], names, _number_types(path, names, rows[start:], options))
     if frame is None:
         frame = _read_by_line(path, separator, ends[start], names, options.encoding)
     return unescape(frame), separator, notes
@@ -86,15 +99,15 @@ def _separator(head: list[str], options: ReadOptions) -> str:
         sample = Path(folder, "head.csv")
         sample.write_text("".join(head), encoding="utf-8")
         query = """SELECT Delimiter FROM sniff_csv(
-            ?, quote='"', escape='"', comment='', all_varchar=true, ignore_errors=true, strict_mode=false)"""
+            ?, quote='"', escape='"', comment='', all_varchar=true, ignore_errors=true)"""
         try:
             return database.execute(query, [str(sample)]).fetchall()[0][0]
         except duckdb.Error:
             raise InputError("its separator is unclear. Name it with --separator") from None
 
 
-def _number_types(names: list[str], rows: Rows, options: ReadOptions) -> dict[str, Any]:
-    """The types of the columns that start with plain numbers, if there are many."""
+def _number_types(path: Path, names: list[str], rows: Rows, options: ReadOptions) -> dict[str, Any]:
+    """The types of the columns that start with plain numbers, where reading them as text would be slow."""
     known = known_names(options)
     columns = zip(*(row for row in rows if len(row) == len(names)), strict=True)
     types = {
@@ -102,7 +115,11 @@ def _number_types(names: list[str], rows: Rows, options: ReadOptions) -> dict[st
         for name, cells in zip(names, columns, strict=False)
         if name_key(name) not in known and all(map(FLOAT.fullmatch, cells))
     }
-    return types if len(types) >= WIDE and options.decimal != "," else {}
+    if options.decimal == ",":
+        return {}
+    if len(types) >= WIDE:
+        return types
+    return {name: kind for name, kind in types.items() if kind == pl.Float64} if path.stat().st_size >= LARGE else {}
 
 
 def _read_fast(path: Path, separator: str, skip: int, names: list[str], types: dict[str, Any]) -> pl.DataFrame | None:

@@ -27,7 +27,7 @@ def name_key(name: str) -> str:
 
 def known_names(options: ReadOptions) -> set[str]:
     """The keys of the columns that have a part to play, by their usual name or by a flag."""
-    flagged = (options.id, options.label, options.group, *options.text, *options.image, *options.category)
+    flagged = (options.id, options.label, options.group, *options.text, *options.image, *options.use)
     return {name_key(name) for names in (*USUAL_NAMES.values(), flagged) for name in names if name}
 
 

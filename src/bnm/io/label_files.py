@@ -64,7 +64,7 @@ def gather_labels(ids: pl.Series, own: pl.Series | None, options: ReadOptions, s
         column = pl.DataFrame({"label": merged}).with_row_index("row").cast({"row": pl.Int64})
         stated = pl.concat([column.with_columns(source=pl.lit(source)), filed]).drop_nulls("label")
         # A real label takes the place of any mark for no label.
-        aside = {NO_LABEL, *map(label_key, options.no_label)}
+        aside = {NO_LABEL, "nan", *map(label_key, options.no_label)}
         is_mark = pl.col("label").is_in([text for text, key in keys.items() if key in aside])
         chosen = stated.sort(is_mark, maintain_order=True).unique("row", keep="first")
         merged = merged.clone().scatter(chosen["row"], chosen["label"])
@@ -78,8 +78,10 @@ def gather_labels(ids: pl.Series, own: pl.Series | None, options: ReadOptions, s
         from_text=True,
     )
     if entries:
-        classes = {label_key(value) for value in labels.classes.tolist()}
-        _refuse_conflicts(stated, {text: str(key) for text, key in keys.items() if key in classes}, ids)
+        aside -= {label_key(value) for value in labels.classes.tolist()}
+        if minus_one_is_class and NO_LABEL not in map(label_key, options.no_label):
+            aside.discard(NO_LABEL)
+        _refuse_conflicts(stated, {text: str(key) for text, key in keys.items() if key not in aside}, ids)
     return replace(labels, notes=(*notes, *labels.notes))
 
 

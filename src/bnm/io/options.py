@@ -1,12 +1,16 @@
 """The command's flags that say how to read a file."""
 
-from dataclasses import dataclass
+from collections.abc import Mapping
+from dataclasses import dataclass, field
 from pathlib import Path
 
 
 @dataclass(frozen=True)
 class ReadOptions:
-    """Each field is the flag of the same name. Column names match in any letter case."""
+    """Each field is the flag of the same name. Column names match in any letter case.
+
+    `use` gives columns a role, as in `bnm.encode`. Those used as category, text or image keep their cells as text.
+    """
 
     labels: tuple[str | Path, ...] = ()
     id: str | None = None
@@ -14,8 +18,7 @@ class ReadOptions:
     group: str | None = None
     text: tuple[str, ...] = ()
     image: tuple[str, ...] = ()
-    category: tuple[str, ...] = ()
-    ignore: tuple[str, ...] = ()
+    use: Mapping[str, str] = field(default_factory=dict)
     no_label: tuple[str, ...] = ()
     classes: tuple[str, ...] | None = None
     sheet: str | None = None
@@ -27,6 +30,6 @@ class ReadOptions:
 
     def __post_init__(self) -> None:
         # One name given alone would otherwise be taken for a list of its letters.
-        for field in ("labels", "text", "image", "category", "ignore", "no_label"):
-            value = getattr(self, field)
-            object.__setattr__(self, field, (value,) if isinstance(value, str | Path) else tuple(value or ()))
+        for flag in ("labels", "text", "image", "no_label"):
+            value = getattr(self, flag)
+            object.__setattr__(self, flag, (value,) if isinstance(value, str | Path) else tuple(value or ()))

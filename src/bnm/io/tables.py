@@ -14,13 +14,15 @@ import polars as pl
 from bnm.errors import InputError
 from bnm.io.delimited import open_text, read_delimited
 from bnm.io.excel import read_sheet
-from bnm.io.header import UNNAMED
+from bnm.io.header import UNNAMED, name_key
 from bnm.io.options import ReadOptions
 
 TEXT_FORMATS = {".csv": "csv", ".tsv": "tsv", ".tab": "tsv", ".txt": "csv", ".json": "json"}
 TEXT_FORMATS |= dict.fromkeys((".jsonl", ".ndjson"), "jsonl")
 BINARY_FORMATS = {".parquet": "parquet", ".pq": "parquet", ".npy": "npy", ".npz": "npz"}
 BINARY_FORMATS |= dict.fromkeys((".xlsx", ".xlsm", ".xls", ".xlsb", ".ods"), "excel")
+# How a row of sums under a table starts.
+TOTALS = ("total", "totals", "grand total", "sum", "合计", "总计")
 
 
 @dataclass(frozen=True)
@@ -85,6 +87,11 @@ def read_table(path: Path, options: ReadOptions, *, keep_blank_rows: bool = Fals
             raise InputError(f"its name must end in one of {suffixes}, or in .gz after that of a text format")
     if kind in ("csv", "tsv", "excel") and not keep_blank_rows:
         frame = _without_blanks(frame, path.name, notes)
+        last = next((str(cell) for row in frame.tail(1).rows() for cell in row if cell is not None), "")
+        if name_key(last).rstrip(":") in TOTALS:
+            notes.append(
+                f"{path.name}: the last row starts with {last!r} and was read as data. Delete it if it is not."
+            )
     return Table(frame, separator, tuple(notes))
 
 
