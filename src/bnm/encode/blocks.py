@@ -7,9 +7,12 @@ import numpy as np
 
 from bnm.encode.balance import Squash, Weigh
 from bnm.encode.inputs import Table
-from bnm.encode.options import EncodeOptions, Job
+from bnm.encode.options import TFIDF, EncodeOptions, Job
+from bnm.encode.pictures import Pictures
 from bnm.encode.plain import Category, Date, Features, Gaps, Numbers, Vectors
 from bnm.encode.roles import ColumnUse
+from bnm.encode.sentences import Sentences
+from bnm.encode.tfidf import Tfidf
 
 # A text, picture or vector column that is named, or at least this full, is what the rows are about. An emptier one,
 # such as optional comments, is one column among the rest.
@@ -22,6 +25,9 @@ SAVED: dict[str, Any] = {
     "category": Category,
     "date": Date,
     "vectors": Vectors,
+    "sentences": Sentences,
+    "tfidf": Tfidf,
+    "pictures": Pictures,
     "squash": Squash,
     "weigh": Weigh,
 }
@@ -59,14 +65,13 @@ class Layout:
         """The JSON part of the state. The arrays are added to `arrays`."""
 
         def saved(part: Any) -> dict[str, Any]:
-            entry = {"type": next(name for name, cls in SAVED.items() if cls is type(part))}
+            entry: dict[str, Any] = {"type": next(name for name, cls in SAVED.items() if cls is type(part))}
             for field in fields(part):
                 value = getattr(part, field.name)
+                entry[field.name] = value
                 if isinstance(value, np.ndarray):
                     key = f"{entry['type']}_{field.name}_{len(arrays)}"
-                    arrays[key] = value
-                    value = {"array": key}
-                entry[field.name] = value
+                    arrays[key], entry[field.name] = value, {"array": key}
             return entry
 
         return {
@@ -80,7 +85,8 @@ class Layout:
     def restore(cls, state: dict[str, Any], arrays: dict[str, np.ndarray]) -> "Layout":
         def restored(entry: dict[str, Any]) -> Any:
             values = {key: arrays[value["array"]] if isinstance(value, dict) else value for key, value in entry.items()}
-            return SAVED[values.pop("type")](**values)
+            del values["type"]
+            return SAVED[entry["type"]](**values)
 
         scales = [restored(entry) if entry else None for entry in state["scales"]]
         return cls(state["kind"], [restored(entry) for entry in state["blocks"]], scales, state["needed"])
@@ -139,4 +145,11 @@ def _fit_column(
     if use.role == "date":
         date = Date.fit(column)
         return date, date.encode(table, job), ""
-    raise NotImplementedError(use.role)
+    if use.role == "image":
+        has_text = any(other.role == "text" for other in uses)
+        pictures, features = Pictures.fit(column, options.image_encoder or (None if has_text else options.encoder), job)
+        return pictures, features, pictures.model
+    if options.encoder == TFIDF:
+        return *Tfidf.fit(column, job), TFIDF
+    sentences, features = Sentences.fit(column, options.encoder, job)
+    return sentences, features, sentences.model

@@ -13,6 +13,7 @@ from bnm.errors import InputError, first_few
 SECONDS_A_DAY = 86_400
 # What people and programs type into a column of numbers or dates for "no value".
 BLANKS = frozenset({"", "-", "--", "?", ".", "na", "n/a", "#n/a", "nan", "nat", "none", "null"})
+NOT_SCALARS = (list, tuple, set, dict, bytes, np.ndarray)
 
 
 @dataclass(frozen=True)
@@ -27,7 +28,18 @@ class Column:
 
     def strings(self) -> list[str]:
         """Each cell as stripped text; empty where missing."""
+        if odd := [row for row, cell in enumerate(self.values) if isinstance(cell, NOT_SCALARS)]:
+            raise InputError(
+                f"{self.where} must hold strings, but holds {type(self.values[odd[0]]).__name__} in rows "
+                f"{first_few(odd)}. Convert those cells, or ignore the column."
+            )
         return [to_string(cell) for cell in self.values]
+
+    def texts(self) -> list[str]:
+        """`strings()`, of which some must not be empty."""
+        if not any(strings := self.strings()):
+            raise InputError(f"{self.where} has no text: every cell is empty. Name the right column with --text.")
+        return strings
 
     def numbers(self) -> np.ndarray:
         """(n,) in the cells' own numeric type, NaN where missing. Durations are in seconds."""
@@ -73,8 +85,9 @@ class Column:
                 f"{self.where} must hold vectors of {width or 'plain'} numbers, but holds {values.dtype} cells of "
                 f"shape {values.shape[1:]}. Mend or ignore the column."
             )
+        values = values.astype(np.float32, copy=False)
         refuse_infinite(values, self.where)
-        return values.astype(np.float32, copy=False)
+        return values
 
     def _parsed(self, parse: Any, wanted: str) -> np.ndarray:
         parsed = [parse(cell) for cell in self.values]
@@ -91,8 +104,6 @@ def to_string(cell: Any) -> str:
     """A cell as stripped text. 1 and 1.0 read alike, since an empty cell turns a column of integers into floats."""
     if isinstance(cell, float | np.floating):
         return "" if math.isnan(cell) else str(int(cell)) if float(cell).is_integer() else str(cell)
-    if isinstance(cell, bytes):
-        return cell.decode(errors="backslashreplace").strip()
     return "" if cell is None else str(cell).strip()
 
 

@@ -5,6 +5,7 @@ from collections import Counter
 from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass
 from numbers import Number
+from pathlib import PurePath
 from typing import Any
 
 import numpy as np
@@ -48,9 +49,14 @@ def read_input(X: Any, name: str) -> Any:
     if isinstance(X, np.ndarray) and (X.ndim != 1 or X.dtype.kind not in "OUTS"):
         return np.asarray(X) if isinstance(X, np.matrix) else X
     if len(X) and not all(isinstance(item, Number) for item in X):
-        first = next((item for item in X if item is not None), None)
+        cells = _objects(X)
+        first = next((cell for cell in cells if cell is not None), "")
+        if not isinstance(first, str | PurePath | Number | list | tuple | np.ndarray):
+            raise InputError(
+                f"{name} is a list of {type(first).__name__} objects. Pass strings, picture paths or a data frame."
+            )
         if isinstance(X, np.ndarray) or not isinstance(first, list | tuple | np.ndarray):
-            return Table(name, len(X), {name: lambda: (_objects(X), False)}, bare=True)
+            return Table(name, len(X), {name: _getter(cells)}, bare=True)
     try:
         return np.array(list(X)) if len(X) else np.empty((0, 0))
     except ValueError:
@@ -95,10 +101,12 @@ def _frame_table(frame: Any, name: str) -> Table:
 def _cells(series: Any) -> tuple[np.ndarray, bool]:
     import narwhals.stable.v2 as nw
 
-    values = series.to_numpy()
+    categorical = series.dtype in (nw.Categorical, nw.Enum)
+    # to_numpy would pad every string to the length of the longest.
+    values = _objects(series.to_list()) if categorical or series.dtype == nw.String else series.to_numpy()
     if values.dtype.kind == "O":
         values = np.where(series.is_null().to_numpy(), np.array(None), values)
-    return values, series.dtype in (nw.Categorical, nw.Enum)
+    return values, categorical
 
 
 def _objects(items: Any) -> np.ndarray:

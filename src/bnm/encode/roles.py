@@ -7,7 +7,7 @@ from pathlib import Path
 
 import numpy as np
 
-from bnm.encode.cells import Column, to_days, to_number, to_string
+from bnm.encode.cells import NOT_SCALARS, Column, to_days, to_number, to_string
 from bnm.encode.inputs import Table
 from bnm.encode.language import count_words
 from bnm.encode.options import ROLES, EncodeOptions
@@ -25,6 +25,8 @@ DISTINCT_SHARE = 0.5
 MOST_PHRASES = 30
 # Where this share of cells are numbers, the rest are typing errors, and the column is not categories.
 NUMBER_SHARE = 0.95
+# One number in under this share of cells, and nothing in the rest, is a tick box; in more, a constant with gaps.
+TICK_SHARE = 0.75
 
 ID_NAME = re.compile(r"(?i:(.*[ _.-])?(id|uuid|guid)|index|row|unnamed: \d+|)|.*[a-z](Id|ID)|.*(编号|序号)")
 TEXT_NAMES = ("text", "内容", "文本")
@@ -48,14 +50,12 @@ class ColumnUse:
 def choose_roles(table: Table, options: EncodeOptions) -> list[ColumnUse]:
     """A use for every column, in the table's order; at least one is not ignored."""
     asked = _asked(table, options)
+    guess = _guess_list if table.bare else _guess
     uses = [
-        ColumnUse(name, asked[name], ASKED) if name in asked else ColumnUse(name, *_guess(table[name], options.root))
+        ColumnUse(name, asked[name], ASKED) if name in asked else ColumnUse(name, *guess(table[name], options.root))
         for name in table.columns
     ]
-    used = [use for use in uses if use.role != "ignore"]
-    if table.bare and not asked and uses[0].role not in ("image", "vector"):
-        return [ColumnUse(uses[0].name, "image" if uses[0].detail == NO_FILES else "text")]
-    if not used:
+    if all(use.role == "ignore" for use in uses):
         # With nothing else to go by, short strings are the text, and missing pictures deserve their own error.
         last_resort = {UNREPEATED: "text", NO_FILES: "image"}
         uses = [ColumnUse(use.name, last_resort[use.detail]) if use.detail in last_resort else use for use in uses]
@@ -93,6 +93,17 @@ def find_column(name: str, table: Table) -> str | None:
     return alike[0] if len(alike) == 1 else None
 
 
+def _guess_list(column: Column, root: str | Path | None) -> tuple[str, str]:
+    cells = [cell for cell in column.values if cell is not None]
+    if cells and np.ndim(cells[0]):
+        return "vector", ""
+    return "image" if _are_pictures([text for cell in cells if (text := to_string(cell))]) else "text", ""
+
+
+def _are_pictures(strings: list[str]) -> bool:
+    return sum(string.lower().endswith(PICTURE_SUFFIXES) for string in strings) > len(strings) / 2
+
+
 def _guess(column: Column, root: str | Path | None) -> tuple[str, str]:
     values = column.values
     if values.ndim > 1:
@@ -105,8 +116,8 @@ def _guess(column: Column, root: str | Path | None) -> tuple[str, str]:
     if isinstance(first, list | tuple | np.ndarray):
         cells = (np.asarray(cell) for cell in values if cell is not None and len(cell))
         return ("vector", "") if next(cells, np.array("")).dtype.kind in "biuf" else ("ignore", "lists, not of numbers")
-    if isinstance(first, dict):
-        return "ignore", "nested records"
+    if isinstance(first, NOT_SCALARS):
+        return "ignore", f"holds {type(first).__name__} cells"
     return _guess_strings(column, root)
 
 
@@ -122,7 +133,7 @@ def _guess_strings(column: Column, root: str | Path | None) -> tuple[str, str]:
     words = np.mean([count_words(string) for string in strings])
     if column.name.strip().lower() in TEXT_NAMES:
         return "text", "by its name"
-    if np.mean([string.lower().endswith(PICTURE_SUFFIXES) for string in strings]) > 0.5:
+    if _are_pictures(strings):
         if any(os.path.isfile(Path(root or "", string)) for string in strings):  # noqa: PTH113 (it never raises)
             return "image", ""
         if words < TEXT_WORDS or all("/" in string or "\\" in string for string in strings):
@@ -139,6 +150,8 @@ def _guess_strings(column: Column, root: str | Path | None) -> tuple[str, str]:
             return _guess_numbers(column)
         if _share_read([to_days(cell) for cell in sample]) >= NUMBER_SHARE:
             return _unless_constant(column.days(), "date")
+    if unrepeated and not any(isinstance(cell, str) for cell in sample):
+        return "ignore", f"holds {type(sample[0]).__name__} cells"
     if words >= TEXT_WORDS and (unrepeated or distinct > MOST_PHRASES):
         return "text", ""
     if unrepeated and not column.categorical and (len(cells) >= FEWEST_FOR_ID or distinct == len(cells)):
@@ -172,5 +185,4 @@ def _unless_constant(values: np.ndarray, role: str) -> tuple[str, str]:
         return "ignore", "empty"
     if present.min() < present.max():
         return role, ""
-    # A tick box: one value or nothing.
-    return ("ignore", "constant") if len(present) == len(values) else ("category", "")
+    return ("category", "") if len(present) < TICK_SHARE * len(values) else ("ignore", "constant")
