@@ -9,6 +9,10 @@ from bnm.graph.threads import blocks, in_parallel
 
 # Scores in one block of queries: 8 MB of float32, which stays in the last-level cache.
 BLOCK_SCORES = 2**21
+# Values to convert or gather at a time, so that temporary arrays stay in a core's own cache.
+BLOCK_VALUES = 2**17
+# Up to this many queries, measuring every row is quicker than preparing a product.
+FEW_QUERIES = 4
 # Fewer queries than this leave the matrix product bound by memory.
 MIN_BLOCK = 32
 # Candidates kept beyond k, so that measuring them again can mend the order where the product rounded badly.
@@ -24,14 +28,39 @@ MAGNITUDE = 40
 CENTRE_ROWS = 255
 
 
-def frame(Z: np.ndarray) -> tuple[np.ndarray, float]:
-    """An origin (d,) and a scale that make `(Z - origin) * scale` safe to square in float32.
+@dataclass(frozen=True)
+class Frame:
+    """Coordinates `(z - origin) * scale` that are safe to square in float32. The scale is a power of two."""
 
-    The origin is a median, which outliers cannot drag away. The scale is a power of two, so it rounds nothing.
-    """
-    origin = np.median(np.asarray(Z[:: len(Z) // CENTRE_ROWS + 1], np.float64), axis=0)
-    reach = max(float(Z.max()) - origin.min(), origin.max() - float(Z.min()))
-    return origin, 2.0 ** min(MAGNITUDE - int(np.frexp(reach)[1]), np.finfo(np.float64).maxexp - 1)
+    origin: np.ndarray | None
+    scale: float
+
+    @classmethod
+    def centred(cls, Z: np.ndarray) -> "Frame":
+        """A frame around Z's median, which outliers cannot drag away."""
+        origin = np.median(np.asarray(Z[:: len(Z) // CENTRE_ROWS + 1], np.float64), axis=0)
+        return cls(origin, _scale(max(float(Z.max()) - origin.min(), origin.max() - float(Z.min())), np.float64))
+
+    @classmethod
+    def faithful(cls, Z: np.ndarray) -> "Frame":
+        """The frame that rounds Z least. It has no origin, and rounds nothing, if float32 holds Z's values."""
+        if not np.can_cast(Z.dtype, np.float32):
+            return cls.centred(Z)
+        return cls(None, _scale(max(float(Z.max()), -float(Z.min())), np.float32))
+
+    def place(self, rows: np.ndarray, dtype: type = np.float32) -> np.ndarray:
+        """A new C-ordered array of the rows in this frame."""
+        if self.origin is None:
+            return np.multiply(rows, self.scale, dtype=dtype, order="C")
+        return ((rows - self.origin) * self.scale).astype(dtype, order="C", copy=False)
+
+    def restore(self, rows: np.ndarray) -> np.ndarray:
+        """Placed rows in their first coordinates, as float64."""
+        return rows.astype(np.float64) / self.scale + (0 if self.origin is None else self.origin)
+
+
+def _scale(largest: float, dtype: type[np.floating]) -> float:
+    return 2.0 ** min(MAGNITUDE - int(np.frexp(largest)[1]), np.finfo(dtype).maxexp - 1)
 
 
 def lowest(scores: np.ndarray, k: int) -> np.ndarray:
@@ -47,14 +76,14 @@ def lowest(scores: np.ndarray, k: int) -> np.ndarray:
     groups = n // size
     minima = scores[:, : size * groups].reshape(m, size, groups).min(axis=1)
     best = np.argpartition(minima, k - 1, axis=1)[:, :k]
-    members = (best[:, None, :] + groups * np.arange(size)[:, None]).reshape(m, -1)
+    members = (best[:, None, :] + groups * np.arange(size)[:, None]).reshape(m, size * k)
     columns = np.hstack([members, np.broadcast_to(np.arange(size * groups, n), (m, n - size * groups))])
     kept = scores.ravel().take(columns + n * np.arange(m)[:, None])
     return np.take_along_axis(columns, np.argpartition(kept, k - 1, axis=1)[:, :k], axis=1)
 
 
-def measure(Z: np.ndarray, Q: np.ndarray, ids: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
-    """Each query's candidates `ids` (m, c), nearest first, and their float64 distances.
+def measure(Z: np.ndarray, Q: np.ndarray, ids: np.ndarray, k: int) -> tuple[np.ndarray, np.ndarray]:
+    """The k nearest of each query's candidates `ids` (m, c), nearest first, and their float64 distances.
 
     Distances come from differences, which unlike products stay accurate for near-duplicates.
     """
@@ -69,6 +98,9 @@ def measure(Z: np.ndarray, Q: np.ndarray, ids: np.ndarray) -> tuple[np.ndarray, 
     if unsafe.any():
         unsafe[unsafe] = gaps[unsafe].any(axis=1)
         distances[unsafe] = np.hypot.reduce(np.abs(gaps[unsafe]), axis=1, dtype=np.float64)
+    if k < ids.shape[1]:
+        kept = lowest(distances, k)
+        ids, distances = np.take_along_axis(ids, kept, axis=1), np.take_along_axis(distances, kept, axis=1)
     order = np.lexsort((ids, distances))
     return np.take_along_axis(ids, order, axis=1), np.take_along_axis(distances, order, axis=1)
 
@@ -78,34 +110,27 @@ def single(distances: np.ndarray) -> np.ndarray:
     return np.minimum(distances, np.finfo(np.float32).max).astype(np.float32)
 
 
-@dataclass(frozen=True)
 class _Scorer:
-    """Scores |z|^2 - 2 q.z for every row z of Z, which rank them as their distances from q do."""
+    """Ranks the rows z of Z by |z|^2 - 2 q.z, which orders them as their distances from q do."""
 
-    Z: np.ndarray
-    origin: np.ndarray
-    scale: float
-    dtype: type
+    def __init__(self, Z: np.ndarray, frame: Frame, dtype: type) -> None:
+        self.Z, self.frame, self.dtype = Z, frame, dtype
 
     @cached_property
     def table(self) -> np.ndarray:
-        """Rows (z, |z|^2), so that one product gives the whole score."""
-        table = self.extended(self.Z, self.scale)
-        table[:, -1] = np.einsum("nd,nd->n", table[:, :-1], table[:, :-1])
+        """Rows (-2 z, |z|^2), so that one product with (q, 1) gives the whole score."""
+        table: np.ndarray = np.empty((len(self.Z), self.Z.shape[1] + 1), self.dtype)
+        for block in blocks(len(table), BLOCK_VALUES // table.shape[1] + 1):
+            rows = self.frame.place(self.Z[block], self.dtype)
+            table[block, :-1], table[block, -1] = -2 * rows, np.einsum("nd,nd->n", rows, rows)
         return table
-
-    def extended(self, rows: np.ndarray, scale: float) -> np.ndarray:
-        """The rows moved to the origin and scaled, with a last column of ones."""
-        out: np.ndarray = np.ones((len(rows), rows.shape[1] + 1), self.dtype)
-        np.multiply(rows - self.origin, scale, out=out[:, :-1], casting="same_kind")
-        return out
 
     def nearest(self, Q: np.ndarray, count: int, own: np.ndarray | None) -> tuple[np.ndarray, np.ndarray]:
         with np.errstate(over="ignore", invalid="ignore"):
-            scores = self.extended(Q, -2 * self.scale) @ self.table.T
+            scores = np.hstack([self.frame.place(Q, self.dtype), np.ones((len(Q), 1), self.dtype)]) @ self.table.T
         if own is not None:
             scores[np.arange(len(Q)), own] = np.inf
-        return measure(self.Z, Q, lowest(scores, count))
+        return measure(self.Z, Q, lowest(scores, count), count)
 
 
 def exact(Z: np.ndarray, k: int, Q: np.ndarray | None = None) -> tuple[np.ndarray, np.ndarray]:
@@ -113,10 +138,13 @@ def exact(Z: np.ndarray, k: int, Q: np.ndarray | None = None) -> tuple[np.ndarra
 
     Without Q, the queries are Z's own rows, and none is its own neighbour.
     """
+    if Q is not None and len(Q) <= FEW_QUERIES and len(Q) * Z.size <= BLOCK_SCORES * FEW_QUERIES:
+        found, apart = measure(Z, Q, np.broadcast_to(np.arange(len(Z), dtype=np.int32), (len(Q), len(Z))), k)
+        return found, single(apart)
     queries = Z if Q is None else Q
     count = min(k + SPARE, len(Z) - (Q is None))
-    origin, scale = frame(Z)
-    quick, careful = _Scorer(Z, origin, scale, np.float32), _Scorer(Z, origin, scale, np.float64)
+    frame = Frame.centred(Z)
+    quick, careful = _Scorer(Z, frame, np.float32), _Scorer(Z, frame, np.float64)
     ids, distances = np.empty((len(queries), k), np.int32), np.empty((len(queries), k), np.float32)
 
     def solve(block: slice) -> None:
@@ -125,8 +153,8 @@ def exact(Z: np.ndarray, k: int, Q: np.ndarray | None = None) -> tuple[np.ndarra
         found, apart = quick.nearest(rows, count, own)
         # Tight clusters far from the origin need float64: there, rounding can hide a neighbour behind the spares.
         with np.errstate(over="ignore", invalid="ignore"):
-            kth, last = (apart[:, k - 1] * scale) ** 2, (apart[:, -1] * scale) ** 2
-            error = ROUNDING * (((rows - origin) * scale) ** 2).sum(axis=1)
+            kth, last = (apart[:, k - 1] * frame.scale) ** 2, (apart[:, -1] * frame.scale) ** 2
+            error = ROUNDING * (frame.place(rows, np.float64) ** 2).sum(axis=1)
             doubtful = (kth > 0) & (error > TIE * kth) & (error > last - kth)
         if doubtful.any():
             found[doubtful], apart[doubtful] = careful.nearest(

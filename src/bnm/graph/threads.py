@@ -2,9 +2,8 @@
 
 import os
 import threading
-from collections.abc import Callable, Iterable, Iterator
+from collections.abc import Callable, Iterable
 from concurrent.futures import ThreadPoolExecutor, wait
-from contextlib import contextmanager
 from contextvars import ContextVar, copy_context
 from functools import cache
 from typing import Any, TypeVar
@@ -29,18 +28,20 @@ def blocks(n: int, size: int) -> list[slice]:
     return [slice(start, min(start + size, n)) for start in range(0, n, size)]
 
 
-def in_parallel(function: Callable[[Item], Result], items: Iterable[Item]) -> list[Result]:
+def in_parallel(
+    function: Callable[[Item], Result], items: Iterable[Item], report: Callable[[int, int], None] | None = None
+) -> list[Result]:
     """`[function(item) for item in items]` on every core, with BLAS held to one thread.
 
     BLAS is held even for one item or one core, so that rounding never depends on the number of threads. A call from
-    inside `function` runs serially. After an error or Ctrl-C, running items finish and no other starts.
+    inside `function` runs serially; calls from other threads wait their turn, so `function` must not wait for one.
+    After an error or Ctrl-C, running items finish and no other starts.
+    `report(done, total)` is called now and then, from the calling thread.
     """
-    if _nested.get():
-        return [function(item) for item in items]
     pending = list(enumerate(items))[::-1]
     results: list[Any] = [None] * len(pending)
 
-    def work() -> None:
+    def work(report: Callable[[int, int], None] | None) -> None:
         _nested.set(True)
         try:
             while True:
@@ -49,16 +50,26 @@ def in_parallel(function: Callable[[Item], Result], items: Iterable[Item]) -> li
                 except IndexError:
                     return
                 results[position] = function(item)
+                if report is not None:
+                    report(position + 1, len(results))
         finally:
             pending.clear()
 
-    extra = min(cores(), len(pending)) - 1
-    with _shared.serial_blas():
+    def assist() -> None:
+        # Some BLAS libraries keep a limit for each thread.
+        with _blas().limit(limits=1):
+            work(None)
+
+    if _nested.get():
+        work(report)
+        return results
+    # Others keep one for the whole process, which only the thread that set it may restore. So callers take turns.
+    with _shared.turn, _blas().limit(limits=1):
         # Copying the context carries the caller's `np.errstate` into the other threads.
-        others = [_shared.pool.submit(copy_context().run, work) for _ in range(extra)]
+        others = [_shared.pool.submit(copy_context().run, assist) for _ in range(min(cores(), len(pending)) - 1)]
         try:
-            # The caller works too: it sees Ctrl-C at once, and never waits for a pool that other callers fill.
-            copy_context().run(work)
+            # The caller works too, so it sees Ctrl-C at once.
+            copy_context().run(work, report)
         finally:
             started = [other for other in others if not other.cancel()]
             wait(started)
@@ -81,24 +92,7 @@ class _Shared:
 
     def __init__(self) -> None:
         self.pool = ThreadPoolExecutor(os.cpu_count(), thread_name_prefix="bnm")
-        self.lock = threading.Lock()
-        self.callers = 0
-        self.limit: Any = None
-
-    @contextmanager
-    def serial_blas(self) -> Iterator[None]:
-        """BLAS's thread count belongs to the process, so the first caller in sets it and the last out restores it."""
-        with self.lock:
-            if self.callers == 0:
-                self.limit = _blas().limit(limits=1)
-            self.callers += 1
-        try:
-            yield
-        finally:
-            with self.lock:
-                self.callers -= 1
-                if self.callers == 0:
-                    self.limit.restore_original_limits()
+        self.turn = threading.Lock()
 
 
 def _start_afresh() -> None:

@@ -1,0 +1,76 @@
+"""Each row's nearest members so far, improved by visits to cells."""
+
+from collections.abc import Callable
+from itertools import pairwise
+
+import numpy as np
+
+from bnm.graph.cells import Cells, group_by
+from bnm.graph.threads import cores, in_parallel
+
+# The bits of float32's infinity: the squared distance in an empty place.
+FAR = int(np.float32(np.inf).view(np.int32))
+# Multiply-adds in one task: about 10 ms, so that Ctrl-C is prompt and threads finish together.
+TASK_WORK = 2**29
+# Small jobs are still cut into this many tasks a core.
+TASKS_PER_CORE = 8
+# Floats in a cache line. Vector loads that straddle two lines run at half speed.
+LINE = 16
+
+
+class Lists:
+    """The k nearest members of `cells` found for each of `queries` (m, d), or for each member if there are none.
+
+    A place in `keys` (m, k) holds a squared distance's bits above a member's position, so integer order is order by
+    distance, then position. A list is the k lowest keys ever offered, in whatever order the threads offered them.
+    `limits` repeats the last distance of each list where it can be read in bulk and without `locks`: a stale limit
+    is only ever too high.
+    """
+
+    def __init__(self, cells: Cells, k: int, queries: np.ndarray | None = None) -> None:
+        self.cells = cells
+        self.own = queries is None
+        self.rows = cells.rows if queries is None else queries
+        self.keys = np.full((len(self.rows), k), FAR << 32, np.int64)
+        # The last vector load may run past the last row.
+        self.limits = np.full(len(self.rows) + LINE, FAR, np.int32)
+        self.locks = np.zeros(len(self.rows), np.int32)
+
+    def visit(
+        self, rows: np.ndarray, cells: np.ndarray, mutual: bool, report: Callable[[int, int], None] | None = None
+    ) -> None:
+        """Show each `rows[i]` the members of `cells[i]`. If `mutual`, the members see that row too."""
+        from bnm.graph import kernels
+
+        members, bounds = self.cells.rows, self.cells.bounds
+        order, starts = group_by(cells, len(bounds) - 1)
+        visitors = rows.astype(np.int32, copy=False)[order]
+        sizes = np.diff(bounds)
+
+        def scan(span: tuple[int, int]) -> None:
+            edges = slice(span[0], span[1] + 1)
+            panel = np.zeros((sizes[span[0] : span[1]].max() + LINE) * members.shape[1] + LINE, np.float32)
+            panel = panel[-(panel.ctypes.data // panel.itemsize) % LINE :]
+            scratch = panel, np.empty(kernels.VISITORS * kernels.LANES, np.int32), np.empty(kernels.VISITORS, np.int64)
+            state = self.keys, self.limits, self.locks
+            kernels.scan(members, bounds[edges], self.rows, starts[edges], visitors, self.own, mutual, *state, *scratch)
+
+        work = np.cumsum(sizes * np.diff(starts) * members.shape[1])
+        tasks = max(work[-1] // TASK_WORK, TASKS_PER_CORE * cores())
+        cuts = np.searchsorted(work, np.linspace(0, work[-1], tasks, endpoint=False)[1:])
+        in_parallel(scan, pairwise(np.unique([0, *cuts, len(sizes)])), report)
+
+    def visit_all(self, rows: np.ndarray) -> None:
+        """Make these rows' lists exact."""
+        count = len(self.cells.centres)
+        if len(rows):
+            self.visit(np.tile(rows, count), np.repeat(np.arange(count), len(rows)), mutual=False)
+
+    def radii(self) -> np.ndarray:
+        """The distance (m,) to the last of each list; infinite while the list has room."""
+        return np.sqrt(self.limits[: len(self.rows)].view(np.float32))
+
+    def read(self, rows: slice | np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+        """These rows' neighbours as positions in `cells.rows`, and their distances in its frame."""
+        keys = self.keys[rows]
+        return keys.astype(np.int32), np.sqrt((keys >> 32).astype(np.int32).view(np.float32))
