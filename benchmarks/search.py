@@ -88,7 +88,7 @@ def faiss_ivf(Z: np.ndarray, judge: Judge) -> Settings:
     def whole(lists: int, rows_per_list: int, probes: int) -> np.ndarray:
         return answer(build(lists, rows_per_list), Z, probes)
 
-    for factor, rows_per_list in [(1.5, 64), (3, 16), (3, 40), (5, 16), (8, 10)]:
+    for factor, rows_per_list in [(1, 40), (1.5, 32), (1.5, 64), (2, 40), (3, 16), (3, 40), (5, 16)]:
         lists = round(factor * len(Z) ** 0.5)
         probes = judge.least(partial(answer, build(lists, rows_per_list), Z[judge.rows]), range(1, lists))
         if probes:
@@ -123,21 +123,21 @@ def faiss_hnsw(Z: np.ndarray, judge: Judge) -> Settings:
 
 
 def nn_descent(Z: np.ndarray, judge: Judge) -> Settings:
-    """For several list lengths and forests, the fewest iterations that suffice."""
+    """For several leaf sizes and amounts of descent, the fewest trees that suffice."""
     from pynndescent import NNDescent
 
-    def whole(neighbours: int, trees: int, iterations: int) -> np.ndarray:
-        index = NNDescent(Z, n_neighbors=neighbours, n_trees=trees, n_iters=iterations, random_state=0, n_jobs=-1)
-        return index.neighbor_graph[0][:, : K + 1]
+    def whole(options: dict[str, int], trees: int) -> np.ndarray:
+        return NNDescent(Z, n_neighbors=K + 1, n_trees=trees, random_state=0, n_jobs=-1, **options).neighbor_graph[0]
 
-    def sampled(neighbours: int, trees: int, iterations: int) -> np.ndarray:
-        return whole(neighbours, trees, iterations)[judge.rows]
+    def sampled(options: dict[str, int], trees: int) -> np.ndarray:
+        return whole(options, trees)[judge.rows]
 
-    for neighbours, trees in [(K + 1, 4), (K + 1, 8), (K + 5, 4), (K + 10, 4)]:
-        iterations = judge.least(partial(sampled, neighbours, trees), [1, 2, 3, 4, 6])
-        if iterations:
-            setting = f"{neighbours} neighbours, {trees} trees, {iterations} iterations"
-            yield setting, partial(whole, neighbours, trees, iterations)
+    for leaf, iterations, candidates in [(80, 1, 16), (160, 1, 16), (80, 1, 30), (40, 2, 16), (80, 2, 16), (80, 4, 24)]:
+        options = {"leaf_size": leaf, "n_iters": iterations, "max_candidates": candidates}
+        trees = judge.least(partial(sampled, options), [2, 4, 6, 8, 12])
+        if trees:
+            setting = f"{trees} trees, leaves of {leaf}, {iterations} iterations of {candidates} candidates"
+            yield setting, partial(whole, options, trees)
 
 
 def ours(Z: np.ndarray, judge: Judge) -> Settings:

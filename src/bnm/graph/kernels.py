@@ -9,7 +9,7 @@ from typing import Any
 import numba
 import numpy as np
 
-from bnm.graph.simd import LANES, VISITORS, lock, lowest_bit, mix, tile, unlock, within
+from bnm.graph.simd import LANES, VISITORS, insert, lock, lowest_bit, mix, tile, unlock, within
 
 
 def _kernel(function: Callable[..., None]) -> Any:
@@ -28,6 +28,7 @@ def scan(
     visitors: np.ndarray,
     own: bool,
     mutual: bool,
+    k: int,
     keys: np.ndarray,
     limits: np.ndarray,
     locks: np.ndarray,
@@ -41,28 +42,32 @@ def scan(
     the members, so that none is offered to itself. `keys`, `limits` and `locks` are described by `Lists`; `panel`,
     `squares` and `group` are scratch space. Squares are held as their float32 bits, which sort as they do.
     """
-    d, k = members.shape[1], keys.shape[1]
+    d = members.shape[1]
     for cell in range(len(bounds) - 1):
         begin, end = starts[cell], starts[cell + 1]
         if begin == end:
             continue
         first, size = bounds[cell], bounds[cell + 1] - bounds[cell]
-        for m in range(size):
-            at = m // LANES * LANES * d + m % LANES
+        # Spare lanes repeat the last member, so that they keep no tile from giving up.
+        for m in range(size + -size % LANES):
+            at, source = m // LANES * LANES * d + m % LANES, np.uint64(first + min(m, size - 1))
             for j in range(d):
-                panel[np.uint64(at + j * LANES)] = members[np.uint64(first + m), np.uint64(j)]
+                panel[np.uint64(at + j * LANES)] = members[source, np.uint64(j)]
         for visit in range(begin, end, VISITORS):
             count = min(VISITORS, end - visit)
             for v in range(VISITORS):
                 group[v] = visitors[visit + min(v, count - 1)]
             for m in range(0, size, LANES):
-                tile(panel, m * d, d, rows, group, squares)
+                # Past the rows' limits lie zeros, which stand for members that take no offers.
+                theirs = first + m if mutual else len(rows)
+                if not tile(panel, m * d, d, rows, group, limits, theirs, squares):
+                    continue
                 wanted = (1 << min(LANES, size - m)) - 1
                 if mutual:
                     wanted |= wanted << LANES
                 for v in range(count):
                     visitor = group[v]
-                    offers = within(squares, v, limits, visitor, first + m if mutual else 0) & wanted
+                    offers = within(squares, v, limits, visitor, theirs) & wanted
                     while offers:
                         bit = lowest_bit(offers)
                         offers &= offers - 1
@@ -73,17 +78,8 @@ def scan(
                         key = np.int64(squares[np.uint64(v * LANES + bit % LANES)]) << 32
                         key |= member if bit < LANES else visitor
                         lock(locks, row)
-                        listed = False
-                        for i in range(k):
-                            listed |= keys[row, np.uint64(i)] == key
-                        if not listed:
-                            # A sorted insertion with no branch to mispredict.
-                            before = 0
-                            for i in range(k):
-                                old = keys[row, np.uint64(i)]
-                                keys[row, np.uint64(i)] = min(old, max(before, key))
-                                before = old
-                            limits[row] = keys[row, np.uint64(k - 1)] >> 32
+                        insert(keys, keys.shape[1], row, key)
+                        limits[row] = keys[row, np.uint64(k - 1)] >> 32
                         unlock(locks, row)
 
 

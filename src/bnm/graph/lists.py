@@ -21,19 +21,20 @@ LINE = 16
 class Lists:
     """The k nearest members of `cells` found for each of `queries` (m, d), or for each member if there are none.
 
-    A place in `keys` (m, k) holds a squared distance's bits above a member's position, so integer order is order by
+    A place in `keys` holds a squared distance's bits above a member's position, so integer order is order by
     distance, then position. A list is the k lowest keys ever offered, in whatever order the threads offered them.
     `limits` repeats the last distance of each list where it can be read in bulk and without `locks`: a stale limit
     is only ever too high.
     """
 
     def __init__(self, cells: Cells, k: int, queries: np.ndarray | None = None) -> None:
-        self.cells = cells
+        self.cells, self.k = cells, k
         self.own = queries is None
         self.rows = cells.rows if queries is None else queries
-        self.keys = np.full((len(self.rows), k), FAR << 32, np.int64)
-        # The last vector load may run past the last row.
-        self.limits = np.full(len(self.rows) + LINE, FAR, np.int32)
+        # Lists are padded to whole cache lines, and limits by one vector, because the kernel reads whole vectors.
+        self.keys = _aligned(len(self.rows) * (k + -k % (LINE // 2)), np.int64).reshape(len(self.rows), -1)
+        self.keys[:] = FAR << 32
+        self.limits = np.repeat(np.array([FAR, 0], np.int32), [len(self.rows), LINE])
         self.locks = np.zeros(len(self.rows), np.int32)
 
     def visit(
@@ -49,10 +50,9 @@ class Lists:
 
         def scan(span: tuple[int, int]) -> None:
             edges = slice(span[0], span[1] + 1)
-            panel = np.zeros((sizes[span[0] : span[1]].max() + LINE) * members.shape[1] + LINE, np.float32)
-            panel = panel[-(panel.ctypes.data // panel.itemsize) % LINE :]
+            panel = _aligned((sizes[span[0] : span[1]].max() + LINE) * members.shape[1], np.float32)
             scratch = panel, np.empty(kernels.VISITORS * kernels.LANES, np.int32), np.empty(kernels.VISITORS, np.int64)
-            state = self.keys, self.limits, self.locks
+            state = self.k, self.keys, self.limits, self.locks
             kernels.scan(members, bounds[edges], self.rows, starts[edges], visitors, self.own, mutual, *state, *scratch)
 
         work = np.cumsum(sizes * np.diff(starts) * members.shape[1])
@@ -72,5 +72,11 @@ class Lists:
 
     def read(self, rows: slice | np.ndarray) -> tuple[np.ndarray, np.ndarray]:
         """These rows' neighbours as positions in `cells.rows`, and their distances in its frame."""
-        keys = self.keys[rows]
+        keys = self.keys[rows, : self.k]
         return keys.astype(np.int32), np.sqrt((keys >> 32).astype(np.int32).view(np.float32))
+
+
+def _aligned(size: int, dtype: type) -> np.ndarray:
+    """An empty array that starts on a cache line."""
+    array: np.ndarray = np.empty(size + LINE, dtype)
+    return array[-(array.ctypes.data // array.itemsize) % LINE :][:size]
