@@ -10,13 +10,15 @@ from bnm.encode.inputs import Table
 from bnm.encode.options import TFIDF, EncodeOptions, Job
 from bnm.encode.pictures import Pictures
 from bnm.encode.plain import Category, Date, Features, Gaps, Numbers, Vectors
-from bnm.encode.roles import ColumnUse
+from bnm.encode.roles import ASKED, BY_NAME, ColumnUse
 from bnm.encode.sentences import Sentences
 from bnm.encode.tfidf import Tfidf
 
 # A text, picture or vector column that is named, or at least this full, is what the rows are about. An emptier one,
 # such as optional comments, is one column among the rest.
 SUBJECT_SHARE = 0.9
+# Unless it is named, such a column weighs no more than four others: in a wide table it may well be beside the point.
+UNNAMED_WEIGHT = 2
 
 # The names are part of the saved format.
 SAVED: dict[str, Any] = {
@@ -113,14 +115,14 @@ def fit_layout(
     if not others or (rich and len(blocks) == 1):
         return Layout("embedding" if rich else None, blocks, [None], [0]), features, uses
 
-    subjects = [index for index in rich if others[index].detail or features[index][1].mean() >= SUBJECT_SHARE]
-    # Independent columns add up to the root of their number, so a subject weighs as much as all the rest together.
-    weight = max(1, len(numbers) + len(others) - len(subjects)) ** 0.5
+    named = [index for index in rich if others[index].detail in (ASKED, BY_NAME)]
+    subjects = [index for index in rich if index in named or features[index][1].mean() >= SUBJECT_SHARE]
+    # Independent columns add up to the root of their number, so this weighs as much as all the rest together.
+    rest = max(1, len(numbers) + len(others) - len(subjects)) ** 0.5
+    weights = {index: rest if index in named else min(rest, UNNAMED_WEIGHT) for index in subjects}
     scales: list[Squash | Weigh | None] = [
         # Two rows of different categories are already as far apart as two random standardised numbers.
-        None
-        if use.role == "category"
-        else Weigh.fit(*features[index], weight if index in subjects else 1, index in rich)
+        None if use.role == "category" else Weigh.fit(*features[index], weights.get(index, 1), index in rich)
         for index, use in enumerate(others)
     ]
     if numbers:

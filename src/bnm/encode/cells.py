@@ -95,7 +95,7 @@ class Column:
             cells = first_few((to_string(self.values[row])[:40] for row in bad), len(bad))
             raise InputError(
                 f"{self.where} must hold {wanted}, but rows {first_few(bad)} hold {cells}. "
-                f"Mend or empty those cells, or fit with --use {self.name}=category."
+                f"Mend or empty those cells, or fit with --use '{self.name}=category'."
             )
         return np.array(parsed, np.float64)
 

@@ -8,7 +8,7 @@ import json
 import os
 from collections.abc import Iterator
 from contextlib import contextmanager
-from functools import lru_cache
+from functools import lru_cache, partial
 from importlib.util import find_spec
 from pathlib import Path
 from typing import Any
@@ -69,7 +69,21 @@ def load_torch_model(model: str, revision: str, mend: str) -> tuple[Path, Any, b
     # transformers fills in missing weights at random, and only warns.
     if untrained := sorted(key for key in report["missing_keys"] if "pooler" not in key):
         raise InputError(f"The encoder {model} has no weights for {first_few(untrained)}. {mend}")
+    _use_onednn(network)
     return folder, network.eval(), not report["missing_keys"]
+
+
+def _use_onednn(network: Any) -> None:
+    """Run the linear layers through oneDNN, still in float32. PyTorch's default, MKL, is half as fast on AMD."""
+    import torch
+
+    def linear(weight: Any, bias: Any, x: Any) -> Any:
+        return torch.nn.functional.linear(x.to_mkldnn(), weight, bias).to_dense()
+
+    for layer in network.modules() if torch.backends.mkldnn.is_available() else ():
+        if type(layer) is torch.nn.Linear:
+            bias = None if layer.bias is None else layer.bias.detach().to_mkldnn()
+            layer.forward = partial(linear, layer.weight.detach().to_mkldnn(), bias)
 
 
 @contextmanager

@@ -24,6 +24,8 @@ SCRIPT_SHARE = 1 / 3
 # read at all, or if the larger share is in another language: the identifier misjudges up to 2% of short English texts.
 OTHER_SCRIPT_ROWS = 0.01
 OTHER_LANGUAGE_ROWS = 0.05
+# Misjudged texts scatter over many languages, while a real minority shares one.
+FEWEST_IN_A_LANGUAGE = 3
 LANGUAGE_SAMPLE, LANGUAGE_CHARACTERS = 1_000, 500
 # The identifier's probability for its first choice among 139 languages; names and codes stay below this.
 LANGUAGE_CONFIDENCE = 0.3
@@ -45,15 +47,15 @@ def why_not_english(texts: Sequence[str]) -> str:
     """Why these texts, none of them empty, need a multilingual model; empty if they do not."""
     picks = np.random.default_rng(0).permutation(len(texts))[:LANGUAGE_SAMPLE]
     sample = [texts[row][:LANGUAGE_CHARACTERS] for row in picks]
-    if (share := np.mean([in_other_script(text) for text in sample])) >= OTHER_SCRIPT_ROWS:
+    if (share := sum(map(in_other_script, sample)) / len(sample)) >= OTHER_SCRIPT_ROWS:
         return f"{share:.0%} of the texts are not in Latin letters"
     guesses = map(_identifier().classify, sample)
     # zxx is the code for "no language".
     others = Counter(code for code, chance in guesses if code not in ("en", "zxx") and chance >= LANGUAGE_CONFIDENCE)
-    if others.total() >= max(min(2, len(sample)), OTHER_LANGUAGE_ROWS * len(sample)):
-        return (
-            f"{others.total() / len(sample):.0%} of the texts are not English (mostly {others.most_common(1)[0][0]!r})"
-        )
+    share = others.total() / len(sample)
+    for code, count in others.most_common(1):
+        if share >= 0.5 or (share >= OTHER_LANGUAGE_ROWS and count >= FEWEST_IN_A_LANGUAGE):
+            return f"{share:.0%} of the texts are not English (mostly {code!r})"
     return ""
 
 

@@ -18,11 +18,12 @@ from bnm.encode.inputs import Table
 from bnm.encode.options import TFIDF, Job
 from bnm.encode.plain import Features
 from bnm.errors import InputError, first_few
+from bnm.graph.threads import blocks, cores
 
 DEFAULT = "facebook/dinov2-small"
 MEND = "Or pass --encoder with another picture model's name or folder."
-# Pictures in memory at a time, each already at the model's size. Larger batches are no faster on a processor.
-BATCH = 8
+# Pictures in memory at a time, each already at the model's size. More overflow the processor's cache.
+PICTURES_A_CORE = 2
 # A JPEG is decoded at a half, a quarter or an eighth of its size while both sides stay over this.
 DRAFT_SIDE = 512
 # Models enlarge the short side to some 256 pixels, so a thin strip would take gigabytes. Its middle is kept.
@@ -83,9 +84,9 @@ class Pictures:
 
         def compute(rows: list[int]) -> Batches:
             prepare, embed = _load_picture_model(self.model, self.revision)
-            for start in range(0, len(rows), BATCH):
+            for batch in blocks(len(rows), PICTURES_A_CORE * cores()):
                 pixels = {}
-                for row in rows[start : start + BATCH]:
+                for row in rows[batch]:
                     try:
                         picture = open_picture(Path(job.root or "", names[row]))
                     except MemoryError:

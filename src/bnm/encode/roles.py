@@ -34,6 +34,7 @@ PICTURE_SUFFIXES = (".jpg", ".jpeg", ".png", ".gif", ".bmp", ".webp", ".tif", ".
 LEADING_ZERO = re.compile(r"0\d+")
 
 ASKED = "as asked"
+BY_NAME = "by its name"
 UNREPEATED = "nearly every value differs"
 NO_FILES = "its picture files were not found"
 
@@ -132,7 +133,7 @@ def _guess_strings(column: Column, root: str | Path | None) -> tuple[str, str]:
     strings = [to_string(cell) for cell in sample]
     words = np.mean([count_words(string) for string in strings])
     if column.name.strip().lower() in TEXT_NAMES:
-        return "text", "by its name"
+        return "text", BY_NAME
     if _are_pictures(strings):
         if any(os.path.isfile(Path(root or "", string)) for string in strings):  # noqa: PTH113 (it never raises)
             return "image", ""

@@ -14,14 +14,12 @@ from bnm.encode.balance import unit_rows
 from bnm.encode.hub import ONNX_FILES, load_torch_model, loading, model_folder, read_json
 from bnm.encode.language import in_other_script
 from bnm.errors import InputError
-from bnm.graph.threads import in_parallel
+from bnm.graph.threads import cores, in_parallel
 
 MEND = "Or pass --encoder with another model's name or folder, or --encoder tfidf, which needs no download."
 
-# Tokens in a batch: enough to keep the matrix products efficient, few enough to stay in one core's cache.
-ONNX_BATCH_TOKENS = 512
-# PyTorch shares one batch between the cores.
-TORCH_BATCH_TOKENS = 4_096
+# Enough to keep the matrix products efficient, few enough to stay in one core's cache.
+TOKENS_A_CORE = 512
 # Windows read from one text, spread evenly over it: about 3,000 words. Bounds what a single row can cost.
 MOST_WINDOWS = 16
 # Attention's cost grows with the square of the window.
@@ -63,9 +61,11 @@ class SentenceModel:
             for pick in np.unique(np.linspace(0, len(windows) - 1, MOST_WINDOWS).round()) if windows[1:] else [0]:
                 ids = windows[int(pick)].ids
                 by_length[len(ids)].append((row, ids))
+        # ONNX runs a batch on each core, and PyTorch shares one between them.
+        batch_tokens = TOKENS_A_CORE * (1 if self.onnx else cores())
         batches = []
         for length, group in sorted(by_length.items(), reverse=True):
-            size = max(1, (ONNX_BATCH_TOKENS if self.onnx else TORCH_BATCH_TOKENS) // length)
+            size = max(1, batch_tokens // length)
             batches += [group[start : start + size] for start in range(0, len(group), size)]
         inputs = [np.array([ids for _, ids in batch], np.int64) for batch in batches]
         results = in_parallel(self.forward, inputs) if self.onnx else list(map(self.forward, inputs))
@@ -106,6 +106,8 @@ def reads_other_scripts(model: str, revision: str) -> bool:
 def _tokenizer(folder: Path) -> Any:
     from tokenizers import Tokenizer
 
+    if not (folder / "tokenizer.json").is_file():
+        raise ValueError("it has no tokenizer.json, which a text model needs")
     tokenizer = Tokenizer.from_str((folder / "tokenizer.json").read_text(encoding="utf-8"))
     tokenizer.no_padding()
     return tokenizer
