@@ -1,0 +1,177 @@
+"""The encoders beside their reference implementations: agreement, speed, the cache and memory.
+
+    python -m benchmarks.encoding DATA_FOLDER {short,long,chinese,pictures,cached,memory,mixed} ...
+
+The folder holds text/NAME.csv.gz, images/CLASS/ and sets/NAME.npz. Needs the `torch` and `reference` extras.
+"""
+
+import argparse
+import os
+import resource
+import subprocess
+import sys
+import tempfile
+import time
+from collections.abc import Callable, Sequence
+from functools import cache
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+import polars as pl
+from PIL import Image
+
+from bnm.encode import EncodeOptions, fit_encoder
+from bnm.encode.pictures import DEFAULT as PICTURE_MODEL
+from bnm.encode.sentences import ENGLISH, MULTILINGUAL
+
+# The model that the default was exported from.
+ENGLISH_REFERENCE = "sentence-transformers/all-MiniLM-L6-v2"
+UNCACHED = EncodeOptions(cache=False)
+ROUNDS = 2
+
+
+def reference_text_vectors(texts: Sequence[str], model: str = ENGLISH_REFERENCE) -> np.ndarray:
+    """(n, d) unit vectors from sentence-transformers on its default settings. For Chinese, pass `MULTILINGUAL`."""
+    return _sentence_transformer(model).encode(list(texts), normalize_embeddings=True)
+
+
+def reference_picture_vectors(paths: Sequence[str | Path], model: str = PICTURE_MODEL) -> np.ndarray:
+    """(n, d) unit vectors from transformers, as on the model's card: its own processor, then the pooled output."""
+    import torch
+
+    processor, network = _vision_model(model)
+    batches = []
+    for start in range(0, len(paths), 8):
+        pictures = [Image.open(path).convert("RGB") for path in paths[start : start + 8]]
+        with torch.inference_mode():
+            batches.append(network(**processor(pictures, return_tensors="pt")).pooler_output.flatten(1))
+    return torch.nn.functional.normalize(torch.cat(batches)).numpy()
+
+
+@cache
+def _sentence_transformer(model: str) -> Any:
+    from sentence_transformers import SentenceTransformer
+
+    return SentenceTransformer(model, device="cpu")
+
+
+@cache
+def _vision_model(model: str) -> tuple[Any, Any]:
+    from transformers import AutoImageProcessor, AutoModel
+
+    return AutoImageProcessor.from_pretrained(model), AutoModel.from_pretrained(model)
+
+
+def side_by_side(rows: list[Any], reference: Callable[[list[Any]], np.ndarray], model: str) -> None:
+    """Both warm, in turns, with the best round of each."""
+    encoder = fit_encoder(rows[:4], EncodeOptions(encoder=model, cache=False))[0]
+    reference(rows[:4])
+    sides = {"ours": lambda: encoder.encode(rows).vectors, "reference": lambda: reference(rows)}
+    rates, vectors = dict.fromkeys(sides, 0.0), {}
+    for _ in range(ROUNDS):
+        for side, run in sides.items():
+            start = time.perf_counter()
+            vectors[side] = run()
+            rates[side] = max(rates[side], len(rows) / (time.perf_counter() - start))
+    alone = np.vstack([encoder.encode([row]).vectors for row in rows[:12]])
+    print(
+        f"{len(rows)} rows: ours {rates['ours']:.1f}/s, reference {rates['reference']:.1f}/s, "
+        f"{rates['ours'] / rates['reference']:.2f}x; "
+        f"least cosine {(vectors['ours'] * vectors['reference']).sum(axis=1).min():.6f}; "
+        f"alone against in a batch {np.abs(alone - vectors['ours'][:12]).max():.1e}"
+    )
+
+
+def texts_of(data: Path, name: str) -> list[str]:
+    return list(dict.fromkeys(pl.read_csv(data / "text" / f"{name}.csv.gz")["text"]))
+
+
+def short(data: Path) -> None:
+    side_by_side(texts_of(data, "banking77")[:1_000], reference_text_vectors, ENGLISH)
+
+
+def long(data: Path) -> None:
+    """Four news items to a text, kept if it fits the window, so that both sides read the same tokens."""
+    news, model = texts_of(data, "agnews"), _sentence_transformer(ENGLISH_REFERENCE)
+    texts = [" ".join(news[start : start + 4]) for start in range(0, 800, 4)]
+    texts = [text for text in texts if len(model.tokenizer(text).input_ids) <= model.max_seq_length][:96]
+    print(f"{np.mean([len(model.tokenizer(text).input_ids) for text in texts]):.0f} tokens a text")
+    side_by_side(texts, reference_text_vectors, ENGLISH)
+
+
+def chinese(data: Path) -> None:
+    side_by_side(
+        texts_of(data, "thucnews")[:600], lambda texts: reference_text_vectors(texts, MULTILINGUAL), MULTILINGUAL
+    )
+
+
+def pictures(data: Path) -> None:
+    side_by_side(sorted(data.glob("images/*/*.jpg"))[::25], reference_picture_vectors, PICTURE_MODEL)
+
+
+def cached(data: Path) -> None:
+    """Whole processes, start-up included: 10,000 cached texts against their vectors in a .npy file."""
+    texts = texts_of(data, "clinc150")[:10_000]
+    with tempfile.TemporaryDirectory() as folder:
+        np.save(Path(folder, "x.npy"), fit_encoder(texts, EncodeOptions(cache=folder))[1].vectors)
+        Path(folder, "x.txt").write_text("\n".join(texts), encoding="utf-8")
+        for source in ("np.load('x.npy')", "open('x.txt', encoding='utf-8').read().splitlines()") * ROUNDS:
+            code = f"import numpy as np, bnm.encode as e; e.fit_encoder({source})"
+            start = time.perf_counter()
+            subprocess.run([sys.executable, "-c", code], cwd=folder, env=os.environ | {"BNM_CACHE": folder}, check=True)
+            print(f"{source}: {time.perf_counter() - start:.2f} s")
+
+
+def memory(data: Path) -> None:
+    """The process's peak as it works through one list of 3-megapixel JPEGs."""
+
+    def report(stage: str, done: int, total: int) -> None:
+        if stage == "Encoding pictures" and done and done % 40 == 0:
+            print(f"{done} pictures: {resource.getrusage(resource.RUSAGE_SELF).ru_maxrss / 1024:.0f} MiB")
+
+    with tempfile.TemporaryDirectory() as folder:
+        sources = sorted(data.glob("images/*/*.jpg"))[:320]
+        paths = [Path(folder, f"{number}.jpg") for number in range(len(sources))]
+        for source, path in zip(sources, paths, strict=True):
+            Image.open(source).resize((2_000, 1_500), Image.Resampling.NEAREST).save(path)
+        fit_encoder(paths, UNCACHED, report)
+
+
+def mixed(data: Path) -> None:
+    """15-neighbour accuracy on 2,000 rows, when one side of a table tells the class and the other is noise."""
+    from sklearn.model_selection import cross_val_score
+    from sklearn.neighbors import KNeighborsClassifier
+
+    rng, n = np.random.default_rng(0), 2_000
+
+    def sample(name: str) -> tuple[np.ndarray, np.ndarray]:
+        with np.load(data / "sets" / f"{name}.npz") as file:
+            rows = rng.permutation(len(file["y"]))[:n]
+            return file["X"][rows].astype(np.float32), file["y"][rows]
+
+    def accuracy(columns: dict[str, Any], y: np.ndarray) -> str:
+        vectors = fit_encoder(pl.DataFrame(columns))[1].vectors
+        return f"{100 * cross_val_score(KNeighborsClassifier(15), vectors, y, cv=3).mean():.1f}"
+
+    noise = {"amount": rng.lognormal(size=n), "size": rng.normal(size=n)}
+    noise |= {"team": rng.choice(list("abc"), n), "town": rng.choice(list("abcdefgh"), n)}
+    noise["day"] = np.datetime64("2020-01-01") + rng.integers(0, 2_000, n).astype("timedelta64[D]")
+    for name in ("agnews", "stackoverflow"):
+        text, y = sample(name)
+        text /= np.linalg.norm(text, axis=1, keepdims=True)
+        print(f"{name}: alone {accuracy({'v': text}, y)}, with 5 noise columns {accuracy({'v': text} | noise, y)}")
+    table, y = sample("satellite")
+    numbers = {f"f{j}": column for j, column in enumerate(table.T)}
+    print(f"satellite: alone {accuracy(numbers, y)}, with an unrelated text {accuracy(numbers | {'v': text}, y)}")
+
+
+if __name__ == "__main__":
+    jobs = {job.__name__: job for job in (short, long, chinese, pictures, cached, memory, mixed)}
+    parser = argparse.ArgumentParser(description=__doc__, formatter_class=argparse.RawDescriptionHelpFormatter)
+    parser.add_argument("data", type=Path)
+    parser.add_argument("jobs", nargs="+", choices=list(jobs))
+    arguments = parser.parse_args()
+    for name in arguments.jobs:
+        print(f"== {name}")
+        jobs[name](arguments.data)
