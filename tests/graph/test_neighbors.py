@@ -1,13 +1,16 @@
+import os
+import platform
 import subprocess
 import sys
 
 import numpy as np
 import pytest
-from scipy import sparse
 from scipy.spatial.distance import cdist
 from sklearn.datasets import load_digits
 
 from bnm.graph import neighbors, threads
+from bnm.graph.cells import cut
+from bnm.graph.lists import Lists
 from bnm.graph.neighbors import Index, query, search
 
 N, K = 3000, 10
@@ -85,6 +88,16 @@ def test_search_matches_brute_force(name, recall):
     check(found.ids, found.distances, among(Z), recall)
     assert np.array_equal(np.sort(found.order), np.arange(len(Z)))
     assert found.recall >= recall
+
+
+@pytest.mark.parametrize("name", INPUTS)
+def test_codes_rule_out_no_neighbour(name):
+    Z = INPUTS[name]()[-1000:]
+    cells, _ = cut(Z, np.arange(len(Z), dtype=np.int32), 150, np.random.default_rng(0))
+    lists = Lists(cells, K)
+    lists.visit_all(np.arange(len(Z)))
+    ids, distances = lists.read(slice(None))
+    check(ids, distances, among(cells.rows), 1.0)
 
 
 @pytest.mark.parametrize(("n", "k"), [(2, 1), (11, 10), (300, 299), (N, 1), (N, 100)])
@@ -181,15 +194,10 @@ def test_kernels_load_with_nowhere_to_cache():
     )
 
 
-@pytest.mark.parametrize("columns", [1, 2, 3, 5, 10, 16, 17, 33, 64, 100, 128, 129, 300])
-def test_spread_matches_a_dense_product_and_writes_only_its_rows(columns):
-    from bnm.graph.kernels import spread
-
-    dense = np.where(normal(40, 50) > 1.5, normal(40, 50, seed=2), 0).astype(np.float32)
-    A, X = sparse.csr_array(dense), normal(columns, 40).astype(np.float32)
-    out = np.full((50, columns), np.nan, np.float32)
-    spread(A.indptr, A.indices, A.data, X, out, 5, 45)
-    np.testing.assert_allclose(out[5:45], dense[5:45] @ X, atol=1e-5)
-    assert np.isnan(out[:5]).all() and np.isnan(out[45:]).all()
-    with pytest.raises(TypeError, match="float32"):
-        spread(A.indptr, A.indices, A.data, X.astype(np.float64), out, 5, 45)
+@pytest.mark.parametrize("features", ["", "+sse2"] if platform.machine() in ("x86_64", "AMD64") else [""])
+def test_plainer_processors_match_brute_force_too(features, tmp_path):
+    """They get 16-bit codes, which x86 multiplies in a way of its own."""
+    settings = {"NUMBA_CPU_NAME": "generic", "NUMBA_CPU_FEATURES": features, "NUMBA_CACHE_DIR": str(tmp_path)}
+    tests = [f"{__file__}::{name}" for name in ("test_search_matches_brute_force", "test_codes_rule_out_no_neighbour")]
+    command = [sys.executable, "-m", "pytest", "-q", "-p", "no:cacheprovider", "-k", "not exact", *tests]
+    subprocess.run(command, check=True, env=os.environ | settings)

@@ -1,14 +1,16 @@
 """Cut the rows into small k-means cells."""
 
 from dataclasses import dataclass
+from itertools import pairwise
 
 import numpy as np
 
 from bnm.graph.exact import BLOCK_VALUES, Frame
+from bnm.graph.layout import LINE, aligned, padded
 from bnm.graph.threads import blocks, in_parallel
 
 # Rough centres serve as well as converged ones: the search pays for a poor cell with a few more visits.
-ITERATIONS = 4
+ITERATIONS = 6
 ROWS_PER_CENTRE = 64
 # A part this many times the wanted size is split again.
 OVERSIZE = 2
@@ -16,11 +18,16 @@ OVERSIZE = 2
 MOVES = 128
 # No row looks beyond this many cells around its own. It bounds the time on data with no structure.
 MAX_NEARBY = 1024
+# Rows given to centres in one task: about a millisecond.
+TASK_ROWS = 2**13
 
 
 @dataclass(frozen=True)
 class Cells:
-    """Rows sorted by cell: cell c is `rows[bounds[c]:bounds[c + 1]]`, and may be empty."""
+    """Rows sorted by cell: cell c is `rows[bounds[c]:bounds[c + 1]]`, and may be empty.
+
+    Rows and centres have columns of zeros added, up to a multiple of LINE.
+    """
 
     rows: np.ndarray  # (n, d) float32, in `frame`
     ids: np.ndarray  # (n,) int32: where each came from in Z
@@ -30,24 +37,20 @@ class Cells:
 
     @classmethod
     def gather(cls, Z: np.ndarray, frame: Frame, ids: np.ndarray, bounds: np.ndarray, centres: np.ndarray) -> "Cells":
-        rows = np.empty((len(ids), Z.shape[1]), np.float32)
-
-        def fill(block: slice) -> None:
-            rows[block] = frame.place(Z[ids[block]])
-
-        in_parallel(fill, blocks(len(ids), BLOCK_VALUES // Z.shape[1] + 1))
-        return cls(rows, ids, np.array(bounds, np.int64), centres, frame)
+        return cls(_placed(Z, frame, ids), ids, np.array(bounds, np.int64), padded(centres), frame)
 
     def homes(self) -> np.ndarray:
         """Each row's cell (n,)."""
         return np.repeat(np.arange(len(self.centres), dtype=np.int32), np.diff(self.bounds))
 
 
-def group_by(labels: np.ndarray, count: int) -> tuple[np.ndarray, np.ndarray]:
-    """The stable order that sorts labels from `range(count)`, and the bounds (count + 1,) of each label in it."""
-    # NumPy sorts 8 and 16 bits by radix, in linear time.
-    order = np.argsort(labels.astype(np.min_scalar_type(count), copy=False), kind="stable")
-    return order, np.concatenate([[0], np.cumsum(np.bincount(labels, minlength=count))])
+def group_by(values: np.ndarray, labels: np.ndarray, count: int) -> tuple[np.ndarray, np.ndarray]:
+    """The values as int32, stably sorted by their labels from `range(count)`, and each label's bounds (count + 1,)."""
+    from bnm.graph import kernels
+
+    bounds, grouped = np.zeros(count + 2, np.int64), np.empty(len(values), np.int32)
+    kernels.deal(np.ascontiguousarray(values, np.int32), np.ascontiguousarray(labels, np.int32), bounds, grouped)
+    return grouped, bounds[:-1]
 
 
 def cut(Z: np.ndarray, ids: np.ndarray, size: int, rng: np.random.Generator) -> tuple[Cells, np.ndarray]:
@@ -57,14 +60,15 @@ def cut(Z: np.ndarray, ids: np.ndarray, size: int, rng: np.random.Generator) -> 
     rows across a border from their nearest centre, so each then moves to the nearest of the centres around it.
     """
     frame = Frame.faithful(Z)
-    top = _split(Z, frame, ids, int(np.ceil(np.sqrt(len(ids) / size))), rng)
+    rows = _placed(Z, frame, ids)
+    top = _split(rows, np.arange(len(ids), dtype=np.int32), int(np.ceil(np.sqrt(len(ids) / size))), rng)
 
     def refine(part: _Part, rng: np.random.Generator) -> list[_Part]:
         done, waiting = [], [part]
         while waiting:
             part = waiting.pop()
             count = len(part.ids) / size
-            parts = _split(Z, frame, part.ids, min(round(count), MOVES), rng) if count > OVERSIZE else [part]
+            parts = _split(rows, part.ids, min(round(count), MOVES), rng) if count > OVERSIZE else [part]
             if len(parts) == 1:
                 done += parts
             else:
@@ -77,53 +81,58 @@ def cut(Z: np.ndarray, ids: np.ndarray, size: int, rng: np.random.Generator) -> 
     nearby = _nearby(centres)
 
     def move(cell: int) -> np.ndarray:
-        # Working from the cell's own centre keeps float32 accurate in tight clusters.
+        # Working from the cell's own centre keeps the codes accurate in tight clusters.
         options = nearby[cell, :MOVES]
-        rows = frame.place(Z[parts[cell].ids]) - centres[cell]
-        return options[_closest(rows, centres[options] - centres[cell])]
+        return options[_closest(rows, parts[cell].ids, centres[cell], centres[options])]
 
-    order, bounds = group_by(np.concatenate(in_parallel(move, range(len(parts)))), len(parts))
-    return Cells.gather(Z, frame, np.concatenate([part.ids for part in parts])[order], bounds, centres), nearby
+    homes = np.concatenate(in_parallel(move, range(len(parts))))
+    members, bounds = group_by(ids[np.concatenate([part.ids for part in parts])], homes, len(parts))
+    # Sorting into the same array keeps one copy of the rows in memory, not two.
+    return Cells(_placed(Z, frame, members, rows), members, bounds, centres, frame), nearby
+
+
+def _placed(Z: np.ndarray, frame: Frame, ids: np.ndarray, out: np.ndarray | None = None) -> np.ndarray:
+    """`Z[ids]` in the frame, padded."""
+    d = Z.shape[1]
+    rows = aligned((len(ids), d + -d % LINE), np.float32) if out is None else out
+
+    def fill(block: slice) -> None:
+        rows[block, :d], rows[block, d:] = frame.place(Z[ids[block]]), 0
+
+    in_parallel(fill, blocks(len(ids), BLOCK_VALUES // d + 1))
+    return rows
 
 
 @dataclass(frozen=True)
 class _Part:
-    ids: np.ndarray
+    ids: np.ndarray  # int32 positions among the rows being cut
     centre: np.ndarray
 
 
-def _split(Z: np.ndarray, frame: Frame, ids: np.ndarray, count: int, rng: np.random.Generator) -> list[_Part]:
-    """At most `count` parts of the rows `Z[ids]`, by k-means on a sample."""
-    from scipy.sparse import csc_array
+def _split(rows: np.ndarray, ids: np.ndarray, count: int, rng: np.random.Generator) -> list[_Part]:
+    """At most `count` parts of `rows[ids]`, by k-means on a sample."""
+    from bnm.graph import kernels
 
-    sample = frame.place(Z[rng.choice(ids, min(len(ids), count * ROWS_PER_CENTRE), replace=False)])
-    origin = sample[0].copy()
-    sample -= origin
-
-    def fit(centres: np.ndarray) -> np.ndarray:
-        for _ in range(ITERATIONS):
-            labels = _closest(sample, centres)
-            sizes = np.bincount(labels, minlength=count)
-            belongs = np.ones(len(sample), np.float32), labels, np.arange(len(sample) + 1)
-            sums = csc_array(belongs, shape=(count, len(sample))) @ sample
-            centres = sums[sizes > 0] / sizes[sizes > 0, None].astype(np.float32)
-        return centres
-
-    # Inside `in_parallel` BLAS has one thread, so the centres do not depend on the machine's cores.
-    [centres] = in_parallel(fit, [sample[:count]])
-    labels = in_parallel(
-        lambda block: _closest(frame.place(Z[ids[block]]) - origin, centres),
-        blocks(len(ids), BLOCK_VALUES // max(Z.shape[1], count) + 1),
-    )
-    order, bounds = group_by(np.concatenate(labels), len(centres))
-    groups = np.split(ids[order], bounds[1:-1])
-    return [_Part(group, centre) for group, centre in zip(groups, centres + origin, strict=True) if len(group)]
+    sample = rng.choice(ids, min(len(ids), count * ROWS_PER_CENTRE), replace=False)
+    centres = rows[sample[:count]]
+    origin = centres[0].copy()
+    for _ in range(ITERATIONS):
+        labels = _closest(rows, sample, origin, centres)
+        sizes, sums = np.bincount(labels, minlength=len(centres)), np.zeros(centres.shape)
+        kernels.add_up(rows, sample, labels, sums)
+        centres = (sums[sizes > 0] / sizes[sizes > 0, None]).astype(np.float32)
+    homes = in_parallel(lambda block: _closest(rows, ids[block], origin, centres), blocks(len(ids), TASK_ROWS))
+    grouped, bounds = group_by(ids, np.concatenate(homes), len(centres))
+    return [_Part(grouped[a:b], centre) for (a, b), centre in zip(pairwise(bounds), centres, strict=True) if a < b]
 
 
-def _closest(rows: np.ndarray, centres: np.ndarray) -> np.ndarray:
-    scores = rows @ centres.T
-    scores -= np.einsum("cd,cd->c", centres, centres) / 2
-    return scores.argmax(axis=1)
+def _closest(rows: np.ndarray, ids: np.ndarray, origin: np.ndarray, centres: np.ndarray) -> np.ndarray:
+    """The nearest centre, or one almost as near, to each of `rows[ids]`, which should lie around `origin`."""
+    from bnm.graph import kernels
+
+    labels = np.empty(len(ids), np.int32)
+    kernels.closest(rows, ids, origin, centres, kernels.codes_for(*centres.shape), labels)
+    return labels
 
 
 def _nearby(centres: np.ndarray) -> np.ndarray:

@@ -6,16 +6,15 @@ from itertools import pairwise
 import numpy as np
 
 from bnm.graph.cells import Cells, group_by
+from bnm.graph.layout import LINE, SPAN, aligned, padded
 from bnm.graph.threads import cores, in_parallel
 
 # The bits of float32's infinity: the squared distance in an empty place.
 FAR = int(np.float32(np.inf).view(np.int32))
 # Multiply-adds in one task: about 10 ms, so that Ctrl-C is prompt and threads finish together.
-TASK_WORK = 2**29
+TASK_WORK = 2**31
 # Small jobs are still cut into this many tasks a core.
 TASKS_PER_CORE = 8
-# Floats in a cache line. Vector loads that straddle two lines run at half speed.
-LINE = 16
 
 
 class Lists:
@@ -30,11 +29,11 @@ class Lists:
     def __init__(self, cells: Cells, k: int, queries: np.ndarray | None = None) -> None:
         self.cells, self.k = cells, k
         self.own = queries is None
-        self.rows = cells.rows if queries is None else queries
-        # Lists are padded to whole cache lines, and limits by one vector, because the kernel reads whole vectors.
-        self.keys = _aligned(len(self.rows) * (k + -k % (LINE // 2)), np.int64).reshape(len(self.rows), -1)
+        self.rows = cells.rows if queries is None else padded(queries)
+        # Lists fill whole cache lines, because the kernel reads whole vectors.
+        self.keys = aligned((len(self.rows), k + -k % (LINE // 2)), np.int64)
         self.keys[:] = FAR << 32
-        self.limits = np.repeat(np.array([FAR, 0], np.int32), [len(self.rows), LINE])
+        self.limits = np.repeat(np.array([np.inf, 0], np.float32), [len(self.rows), SPAN])
         self.locks = np.zeros(len(self.rows), np.int32)
 
     def visit(
@@ -44,16 +43,16 @@ class Lists:
         from bnm.graph import kernels
 
         members, bounds = self.cells.rows, self.cells.bounds
-        order, starts = group_by(cells, len(bounds) - 1)
-        visitors = rows.astype(np.int32, copy=False)[order]
+        visitors, starts = group_by(rows, cells, len(bounds) - 1)
         sizes = np.diff(bounds)
 
         def scan(span: tuple[int, int]) -> None:
             edges = slice(span[0], span[1] + 1)
-            panel = _aligned((sizes[span[0] : span[1]].max() + LINE) * members.shape[1], np.float32)
-            scratch = panel, np.empty(kernels.VISITORS * kernels.LANES, np.int32), np.empty(kernels.VISITORS, np.int64)
+            hosts = members, bounds[edges], self.cells.centres[edges]
             state = self.k, self.keys, self.limits, self.locks
-            kernels.scan(members, bounds[edges], self.rows, starts[edges], visitors, self.own, mutual, *state, *scratch)
+            codes = kernels.codes_for(sizes[edges].max(), members.shape[1])
+            scratch = codes, np.empty((2, codes.floors.size), np.int32), np.empty(codes.floors.size, np.float32)
+            kernels.scan(*hosts, self.rows, starts[edges], visitors, self.own, mutual, *state, *scratch)
 
         work = np.cumsum(sizes * np.diff(starts) * members.shape[1])
         tasks = max(work[-1] // TASK_WORK, TASKS_PER_CORE * cores())
@@ -68,15 +67,9 @@ class Lists:
 
     def radii(self) -> np.ndarray:
         """The distance (m,) to the last of each list; infinite while the list has room."""
-        return np.sqrt(self.limits[: len(self.rows)].view(np.float32))
+        return np.sqrt(self.limits[: len(self.rows)])
 
     def read(self, rows: slice | np.ndarray) -> tuple[np.ndarray, np.ndarray]:
         """These rows' neighbours as positions in `cells.rows`, and their distances in its frame."""
         keys = self.keys[rows, : self.k]
         return keys.astype(np.int32), np.sqrt((keys >> 32).astype(np.int32).view(np.float32))
-
-
-def _aligned(size: int, dtype: type) -> np.ndarray:
-    """An empty array that starts on a cache line."""
-    array: np.ndarray = np.empty(size + LINE, dtype)
-    return array[-(array.ctypes.data // array.itemsize) % LINE :][:size]

@@ -18,7 +18,7 @@ STAGE = "Finding neighbours"
 EXACT_ROWS = 15_000
 # Rows in a cell at 100,000 rows. Smaller cells waste fewer comparisons, but take longer to make and choose among;
 # the balance moves about as the fourth root of the rows.
-CELL_ROWS = 200
+CELL_ROWS = 500
 # A cell holds at least this many times k, so that a row's own cell tells how far its neighbours are.
 CELL_NEIGHBOURS = 4
 # Rows whose exact neighbours set the effort. They measure recall to about 0.004.
@@ -119,7 +119,7 @@ def _approximate(Z: np.ndarray, k: int, rng: np.random.Generator, progress: Prog
 
     _collect(lists, Z, Z, cells.ids, ids, distances)
     probes = np.array([visits.probes(cells, sample, truth)])
-    index = Index(cells.frame.restore(cells.centres), cells.ids, cells.bounds, probes)
+    index = Index(cells.frame.restore(cells.centres[:, : Z.shape[1]]), cells.ids, cells.bounds, probes)
     return Neighbors(ids, distances, np.concatenate([cells.ids, copies]), index, plan.recall)
 
 

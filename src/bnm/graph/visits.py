@@ -37,10 +37,9 @@ class Plan:
         """The rows of one cell and the other cells that they visit, as pairs."""
         start, stop = cells.bounds[home : home + 2]
         steps, lengths = _steps(cells.centres[home], cells.centres[self.nearby[home]])
-        borders = (cells.rows[start:stop] - cells.centres[home]) @ steps.T
-        borders -= lengths**2 / 2
-        borders /= -lengths
-        rows, places = np.divmod(np.flatnonzero(borders <= self.margins[start:stop, None]), len(steps))
+        borders = (cells.rows[start:stop] - cells.centres[home]) @ (steps / -lengths[:, None]).T
+        borders += lengths / 2
+        rows, places = np.divmod(np.flatnonzero(borders <= self.margins[start:stop, None]).astype(np.int32), len(steps))
         return (start + rows).astype(np.int32), self.nearby[home, places]
 
 
