@@ -1,3 +1,47 @@
 """BNM labels many rows from a few labels, and says which of the new labels can be trusted."""
 
+from importlib import import_module
+from typing import TYPE_CHECKING, Any
+
 __version__ = "0.1.0"
+
+# Names are imported at first use, so that the command starts at once.
+_HOMES = {
+    "api.assessing": ("Evaluation", "Sweep", "check", "evaluate", "sweep"),
+    "api.graphs": ("Graph", "build_graph", "nearest_neighbors"),
+    "api.model": ("Model", "load"),
+    "api.parts": ("fit_temperature", "gate", "select"),
+    "api.prediction": ("Prediction",),
+    "api.result": ("Result",),
+    "api.running": ("run",),
+    "errors": ("InputError",),
+    "estimator": ("BNMClassifier", "LabeledFolds"),
+    "learn.rounds": ("Fit", "Pseudo", "self_train"),
+    "learn.selection": ("Selection",),
+}
+__all__ = sorted(name for names in _HOMES.values() for name in names)
+
+if TYPE_CHECKING:
+    from bnm.api.assessing import Evaluation, Sweep, check, evaluate, sweep
+    from bnm.api.graphs import Graph, build_graph, nearest_neighbors
+    from bnm.api.model import Model, load
+    from bnm.api.parts import fit_temperature, gate, select
+    from bnm.api.prediction import Prediction
+    from bnm.api.result import Result
+    from bnm.api.running import run
+    from bnm.errors import InputError
+    from bnm.estimator import BNMClassifier, LabeledFolds
+    from bnm.learn.rounds import Fit, Pseudo, self_train
+    from bnm.learn.selection import Selection
+
+
+def __getattr__(name: str) -> Any:
+    for home, names in _HOMES.items():
+        if name in names:
+            globals()[name] = getattr(import_module(f"bnm.{home}"), name)
+            return globals()[name]
+    raise AttributeError(f"module 'bnm' has no attribute {name!r}")
+
+
+def __dir__() -> list[str]:
+    return [*__all__, "__version__"]

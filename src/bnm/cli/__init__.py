@@ -1,1 +1,49 @@
-"""The command line."""
+"""The command line. Commands import what they need when they run, so that `--help` is instant."""
+
+import sys
+
+import typer
+
+from bnm import __version__
+from bnm.cli import assessing, demo, running
+from bnm.errors import InputError
+
+app = typer.Typer(
+    help="Label many rows from a few labels, and know which of the new labels can be trusted.",
+    no_args_is_help=True,
+    add_completion=False,
+    pretty_exceptions_enable=False,
+    rich_markup_mode=None,
+)
+for command in (running.run, running.predict, assessing.check, assessing.evaluate, assessing.sweep, demo.demo):
+    app.command()(command)
+
+
+def _version(wanted: bool) -> None:
+    if wanted:
+        typer.echo(f"bnm {__version__}")
+        raise typer.Exit
+
+
+@app.callback()
+def _root(
+    version: bool = typer.Option(False, "--version", callback=_version, is_eager=True, help="Show the version."),
+) -> None:
+    pass
+
+
+def main() -> None:
+    """Bad input exits 2, which leaves 1 for a grave finding."""
+    try:
+        app()
+    except InputError as error:
+        _fail(str(error))
+    except OSError as error:
+        _fail(f"{error}. Check the path, its permissions and the free space. Earlier outputs are unchanged.")
+    except MemoryError:
+        _fail("Out of memory. Run on a sample of the rows, and label the rest with `bnm predict`.")
+
+
+def _fail(message: str) -> None:
+    typer.echo(f"Error: {message}", err=True)
+    sys.exit(2)

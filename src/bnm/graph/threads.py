@@ -2,16 +2,18 @@
 
 import os
 import threading
-from collections.abc import Callable, Iterable
+from collections.abc import Callable, Iterable, Iterator
 from concurrent.futures import ThreadPoolExecutor, wait
+from contextlib import contextmanager
 from contextvars import ContextVar, copy_context
-from functools import cache
-from typing import Any, TypeVar
+from functools import cache, wraps
+from typing import Any, ParamSpec, TypeVar
 
 from threadpoolctl import ThreadpoolController
 
 Item = TypeVar("Item")
 Result = TypeVar("Result")
+Arguments = ParamSpec("Arguments")
 
 _nested = ContextVar("nested", default=False)
 
@@ -63,8 +65,7 @@ def in_parallel(
     if _nested.get():
         work(report)
         return results
-    # Others keep one for the whole process, which only the thread that set it may restore. So callers take turns.
-    with _shared.turn, _blas().limit(limits=1):
+    with _turn():
         # Copying the context carries the caller's `np.errstate` into the other threads.
         others = [_shared.pool.submit(copy_context().run, assist) for _ in range(min(cores(), len(pending)) - 1)]
         try:
@@ -76,6 +77,30 @@ def in_parallel(
     for other in started:
         other.result()
     return results
+
+
+def serial(function: Callable[Arguments, Result]) -> Callable[Arguments, Result]:
+    """Hold BLAS to one thread for a whole stage, so that its result is the same on any number of cores.
+
+    The stage still uses every core, through `in_parallel`.
+    """
+
+    @wraps(function)
+    def held(*args: Arguments.args, **kwargs: Arguments.kwargs) -> Result:
+        with _turn():
+            return function(*args, **kwargs)
+
+    return held
+
+
+@contextmanager
+def _turn() -> Iterator[None]:
+    """Most BLAS libraries keep one limit for the process, which only its setter may restore. So callers take turns."""
+    if _nested.get():
+        yield
+        return
+    with _shared.turn, _blas().limit(limits=1):
+        yield
 
 
 @cache
@@ -92,7 +117,7 @@ class _Shared:
 
     def __init__(self) -> None:
         self.pool = ThreadPoolExecutor(os.cpu_count(), thread_name_prefix="bnm")
-        self.turn = threading.Lock()
+        self.turn = threading.RLock()
 
 
 def _start_afresh() -> None:

@@ -127,6 +127,7 @@ def _read_pictures(folder: Path, pictures: list[str], others: list[str], options
 def _assemble(path: Path, matrix: Any, table: Table, options: ReadOptions, flags_required: bool = True) -> Dataset:
     """Give each of the table's columns its part."""
     frame, source, notes = table.frame, path.name or str(path), list(table.notes)
+    options = _as_earlier(options, frame.columns)
     size = frame.height if matrix is None else matrix.shape[0]
     if not size:
         raise InputError(f"{path} has no rows.")
@@ -158,6 +159,14 @@ def _assemble(path: Path, matrix: Any, table: Table, options: ReadOptions, flags
         notes=(*notes, *labels.notes),
     )
     return dataset if matrix is not None else _with_features(dataset, path, group_column, options)
+
+
+def _as_earlier(options: ReadOptions, columns: list[str]) -> ReadOptions:
+    """A small new batch can be ambiguous where the fitted file was not, so its columns keep the parts that they had."""
+    parts = {name: part for name, part in options.earlier.items() if matching(columns, name)}
+    named = {part: name for name, part in parts.items()}
+    use = {name: part for name, part in parts.items() if part in ("category", "text", "image")} | dict(options.use)
+    return replace(options, id=options.id or named.get("id"), label=options.label or named.get("label"), use=use)
 
 
 def _is_ignored(column: str, options: ReadOptions) -> bool:

@@ -27,6 +27,8 @@ class ReadOptions:
     decimal: str | None = None
     date_format: str | None = None
     header: bool | None = None
+    # No flag: the part that each column played in an earlier run ("id", "label" or a role), kept where it is present.
+    earlier: Mapping[str, str] = field(default_factory=dict)
 
     def __post_init__(self) -> None:
         # One name given alone would otherwise be taken for a list of its letters.

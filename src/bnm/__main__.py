@@ -1,0 +1,5 @@
+"""`python -m bnm`."""
+
+from bnm.cli import main
+
+main()

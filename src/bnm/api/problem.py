@@ -1,0 +1,120 @@
+"""Validates a call's rows and labels, once, for every public function."""
+
+from dataclasses import dataclass
+from typing import Any
+
+import numpy as np
+
+from bnm.api.frames import count_rows, split_frame, stack_rows
+from bnm.api.graphs import Graph, encoding_options, graph_for
+from bnm.errors import InputError, first_few
+from bnm.io.labels import Labels, parse_labels
+from bnm.progress import Progress, silent
+
+
+@dataclass(frozen=True)
+class Problem:
+    graph: Graph
+    codes: np.ndarray  # (rows,) places in `classes`, or -1
+    classes: np.ndarray
+    ids: Any  # text, one for each row; None to number them
+    groups: np.ndarray | None
+    notes: tuple[str, ...]
+
+    @property
+    def usable_codes(self) -> np.ndarray:
+        """The labels that can be learned from: those on rows with something in them."""
+        return np.where(self.graph.usable, self.codes, -1)
+
+    def names(self, rows: Any) -> list[str]:
+        return [str(row if self.ids is None else self.ids[int(row)]) for row in rows]
+
+
+def pose(
+    X: Any,
+    y: Any,
+    graph: Any = None,
+    seed: int = 0,
+    *,
+    unlabeled: Any = None,
+    classes: Any = None,
+    no_label: Any = (),
+    ids: Any = None,
+    groups: Any = None,
+    k: int | None = None,
+    progress: Progress = silent,
+    need_labels: bool = True,
+    **encoding: Any,
+) -> Problem:
+    """Check and encode a call's inputs. Everything that can be refused quickly is refused before rows are encoded."""
+    options, columns = encoding_options(encoding), split_frame(X, y)
+    if X is None and graph is None:
+        raise InputError("X is None. Pass the rows, or a ready-made graph as graph=.")
+    X, y, rows = columns.features, columns.y, count_rows(graph if X is None else X)
+    if y is None:
+        y = np.full(rows, np.nan)
+    if not isinstance(y, Labels):
+        y = parse_labels(y, classes=classes, no_label=no_label, minus_one_is_class=unlabeled is not None or None)
+    codes = y.codes
+    if len(codes) != rows:
+        raise InputError(
+            f"X has {rows:,} rows, but y has {len(codes):,} labels. Pass one for each row, with None where there is "
+            "none, or pass the other rows as unlabeled=."
+        )
+    found = columns.ids
+    if unlabeled is not None:
+        more = split_frame(unlabeled, None)
+        X = stack_rows(X, more.features, "unlabeled")
+        codes = np.concatenate([codes, np.full(count_rows(X) - rows, -1)])
+        found = None if found is None or more.ids is None else np.concatenate([found, more.ids])
+    ids = checked_ids(found, "The id column of X", len(codes)) if ids is None else checked_ids(ids, "ids", len(codes))
+    if groups is not None:
+        groups = _checked_groups(groups, len(codes), rows)
+    if need_labels:
+        require_two_classes(codes, y.classes)
+    built = graph_for(X, graph, seed, k, options, progress)
+    problem = Problem(built, codes, y.classes, ids, groups, (*y.notes, *(built.encoded.notes if built.encoded else ())))
+    if need_labels:
+        require_two_classes(problem.usable_codes, y.classes, " on rows with something in them")
+    return problem
+
+
+def require_two_classes(codes: np.ndarray, classes: np.ndarray, where: str = "") -> None:
+    present = classes[np.unique(codes[codes >= 0])].tolist()
+    if not present:
+        raise InputError(f"y (the label column, or --labels) has no labels{where}. Label a few rows of each class.")
+    if len(present) == 1:
+        raise InputError(
+            f"y (the label column, or --labels) has only one class{where}, {present[0]!r} (rows "
+            f"{first_few(np.flatnonzero(codes >= 0).tolist())}). Label a few rows of at least one other class."
+        )
+
+
+def checked_ids(ids: Any, name: str, rows: int) -> Any:
+    if ids is None:
+        return None
+    import polars as pl
+
+    column = ids.cast(pl.String) if isinstance(ids, pl.Series) else pl.Series([str(value) for value in ids])
+    if len(column) != rows:
+        raise InputError(f"{name} has {len(column):,} values for {rows:,} rows. Pass one for each row.")
+    if column.n_unique() < rows:
+        repeated = column.is_duplicated()
+        raise InputError(
+            f"{name} repeats {first_few(column.filter(repeated).unique(maintain_order=True))} (rows "
+            f"{first_few(repeated.arg_true())}). Give each row its own id."
+        )
+    return column.alias("id")
+
+
+def _checked_groups(groups: Any, rows: int, labelled_rows: int) -> np.ndarray:
+    """Group numbers. A row with no group is a group of its own."""
+    values = groups.to_list() if hasattr(groups, "to_list") else list(groups)
+    if len(values) not in (rows, labelled_rows):
+        raise InputError(f"groups has {len(values):,} values for {rows:,} rows. Pass one for each row.")
+    seen: dict[Any, int] = {}
+    numbers = np.arange(rows)
+    for row, value in enumerate(values):
+        if value is not None and value == value:
+            numbers[row] = seen.setdefault(value, row)
+    return numbers

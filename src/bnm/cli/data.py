@@ -1,0 +1,127 @@
+"""The flags that every command shares for reading and encoding its data."""
+
+import inspect
+from collections.abc import Callable
+from dataclasses import dataclass, fields
+from functools import wraps
+from pathlib import Path
+from typing import TYPE_CHECKING, Annotated, Any, get_type_hints
+
+from typer import Argument, Option
+
+from bnm.errors import InputError
+
+if TYPE_CHECKING:
+    from bnm.io import Dataset
+
+Data = Annotated[Path, Argument(metavar="DATA", help="A table, an array, or a folder of shards or pictures.")]
+Seed = Annotated[int, Option(help="Seeds every random choice.")]
+Json = Annotated[bool, Option("--json", help="Print JSON.")]
+Priors = Annotated[
+    list[str] | None, Option("--prior", metavar="CLASS=SHARE", help="A class's known share. Repeatable.")
+]
+Precision = Annotated[float, Option(help="How often each class's accepted labels should be right.")]
+Method = Annotated[str, Option(help="auto or classic.")]
+
+
+@dataclass(frozen=True)
+class FileFlags:
+    """How any file is read."""
+
+    id: Annotated[str | None, Option(metavar="COL", help="The column of row ids.")] = None
+    label: Annotated[str | None, Option(metavar="COL", help="The column of labels.")] = None
+    sheet: Annotated[str | None, Option(help="The Excel sheet.")] = None
+    encoding: Annotated[str | None, Option(help="Of text that is not UTF-8, such as gbk.")] = None
+    separator: Annotated[str | None, Option(help="Between a text file's cells.")] = None
+    decimal: Annotated[str | None, Option(help="The decimal mark: . or ,")] = None
+    date_format: Annotated[str | None, Option(help="Such as %d/%m/%Y.")] = None
+    header: Annotated[bool | None, Option(help="Whether the first row names the columns.")] = None
+    cache: Annotated[bool, Option(help="Keep texts' and pictures' vectors for later runs.")] = True
+
+    def read(self, path: Path, **changes: Any) -> "Dataset":
+        from bnm.io import read_dataset
+
+        return read_dataset(path, self.options(**changes))
+
+    def options(self, **changes: Any) -> Any:
+        from bnm.io import ReadOptions
+
+        mine = {field.name: getattr(self, field.name, None) for field in fields(ReadOptions)}
+        mine["use"] = pairs(mine["use"], "--use")
+        return ReadOptions(**{name: value for name, value in (mine | changes).items() if value not in (None, [], ())})
+
+
+@dataclass(frozen=True)
+class DataFlags(FileFlags):
+    """How the data to learn from is read and encoded."""
+
+    labels: Annotated[list[Path] | None, Option(metavar="FILE", help="A table of id,label. Repeatable.")] = None
+    text: Annotated[list[str] | None, Option(metavar="COL", help="A column of free text. Repeatable.")] = None
+    image: Annotated[list[str] | None, Option(metavar="COL", help="A column of picture paths. Repeatable.")] = None
+    group: Annotated[str | None, Option(metavar="COL", help="Rows of one group are held out together.")] = None
+    use: Annotated[
+        list[str] | None, Option(metavar="COL=ROLE", help="number, category, date, text, image, vector or ignore.")
+    ] = None
+    no_label: Annotated[list[str] | None, Option(metavar="VALUE", help="A value that means no label. Repeatable.")] = (
+        None
+    )
+    classes: Annotated[
+        list[str] | None, Option("--class", metavar="NAME", help="Declares the classes. Repeatable.")
+    ] = None
+    encoder: Annotated[str | None, Option(help="A Hugging Face model, a folder, or tfidf.")] = None
+    image_encoder: Annotated[str | None, Option(help="The model for pictures, where there are texts too.")] = None
+
+    def arguments(self, data: "Dataset") -> dict[str, Any]:
+        """The data as the arguments that `run` and its kin take."""
+        return {
+            "X": data.features,
+            "y": data.labels,
+            "ids": data.ids,
+            "groups": data.groups,
+            "text": data.text,
+            "image": data.image,
+            "use": data.use,
+            "encoder": self.encoder,
+            "image_encoder": self.image_encoder,
+            "cache": self.cache,
+        }
+
+
+def with_flags(command: Callable[..., None]) -> Callable[..., None]:
+    """Spread the fields of a command's `flags` parameter into options of its own."""
+    signature = inspect.signature(command)
+    kind = signature.parameters["flags"].annotation
+    hints = get_type_hints(kind, include_extras=True)
+    own = [parameter for parameter in signature.parameters.values() if parameter.name != "flags"]
+    shared = [
+        inspect.Parameter(
+            field.name, inspect.Parameter.KEYWORD_ONLY, default=field.default, annotation=hints[field.name]
+        )
+        for field in fields(kind)
+    ]
+
+    @wraps(command)
+    def spread(**values: Any) -> None:
+        command(flags=kind(**{name: values.pop(name) for name in hints}), **values)
+
+    vars(spread)["__signature__"] = signature.replace(parameters=[*own, *shared])
+    spread.__annotations__ = {parameter.name: parameter.annotation for parameter in (*own, *shared)}
+    return spread
+
+
+def pairs(values: list[str] | None, flag: str) -> dict[str, str]:
+    if odd := [value for value in values or () if "=" not in value]:
+        raise InputError(f"{flag} got {odd[0]!r}. Write it as NAME=VALUE.")
+    return {name: setting for name, _, setting in (value.rpartition("=") for value in values or ())}
+
+
+def numbers(values: list[str] | None, flag: str) -> Any:
+    """None, one number, or numbers by class from `CLASS=NUMBER`."""
+    if not values:
+        return None
+    try:
+        if len(values) == 1 and "=" not in values[0]:
+            return float(values[0])
+        return {name: float(value) for name, value in pairs(values, flag).items()}
+    except ValueError:
+        raise InputError(f"{flag} got {' '.join(values)!r}. Pass one number, or CLASS=NUMBER for each class.") from None

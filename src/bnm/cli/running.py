@@ -1,0 +1,107 @@
+"""`bnm run` and `bnm predict`."""
+
+from dataclasses import asdict, replace
+from pathlib import Path
+from typing import TYPE_CHECKING, Annotated, Any
+
+from typer import Argument, Option
+
+import bnm
+from bnm.cli.data import Data, DataFlags, FileFlags, Method, Precision, Priors, Seed, numbers, with_flags
+from bnm.cli.terminal import progress_bars, say
+
+if TYPE_CHECKING:
+    from bnm.io import Dataset
+
+Scores = Annotated[Path | None, Option(metavar="FILE", help="An existing model's probabilities or logits, to correct.")]
+Beside = Annotated[bool, Option("--beside", help="Write the predictions beside the data's own columns.")]
+Least = Annotated[list[str] | None, Option(metavar="[CLASS=]VALUE", help="Replaces this gate's threshold. Repeatable.")]
+
+
+@with_flags
+def run(
+    data: Data,
+    out: Annotated[Path, Option(metavar="DIR", help="The run folder. Only an earlier run's files are replaced.")],
+    flags: DataFlags,
+    scores: Scores = None,
+    beside: Beside = False,
+    method: Method = "auto",
+    precision: Precision = 0.9,
+    prior: Priors = None,
+    min_confidence: Least = None,
+    min_margin: Least = None,
+    min_stability: Least = None,
+    cap: Annotated[float | None, Option(help="Accept at most this many times a class's labels.")] = None,
+    selection: Annotated[str | None, Option(help="cbst, crest, simis or cbst-adjust, in place of the gates.")] = None,
+    rounds: Annotated[int | None, Option(help="The most rounds, with logistic regression as the student.")] = None,
+    k: Annotated[int | None, Option(help="Neighbours of each row.")] = None,
+    score_test: Annotated[bool, Option("--score-test", help="Score a split's test set too. Do it once.")] = False,
+    seed: Seed = 0,
+) -> None:
+    """Label every row, and mark the labels that are fit to train on."""
+    from bnm import io
+    from bnm.api import assessing, outputs
+    from bnm.report.text import run_text
+
+    dataset = flags.read(data)
+    beside_name = f"labelled{io.beside_suffix(dataset)}"
+    io.check_out(out, [*dataset.inputs, *filter(None, [scores])], [*outputs.OPTIONAL, *[beside_name] * beside])
+    with progress_bars() as progress:
+        result = bnm.run(
+            **flags.arguments(dataset), scores=_scores(scores, dataset, flags), method=method, precision=precision,
+            priors=numbers(prior, "--prior"), min_confidence=numbers(min_confidence, "--min-confidence"),
+            min_margin=numbers(min_margin, "--min-margin"), min_stability=numbers(min_stability, "--min-stability"),
+            cap=cap, selection=selection, rounds=rounds, k=k, seed=seed, progress=progress,
+        )  # fmt: skip
+        roles = {use.name: use.role for use in result.model.encoder.columns} if result.model.encoder else {}
+        roles |= {name: part for part, name in (("id", dataset.id_column), ("label", dataset.label_column)) if name}
+        reading = {"columns": roles, "date_format": flags.date_format}
+        notes = tuple(dict.fromkeys([*dataset.notes, *result.notes]))
+        result = replace(result, notes=notes, model=replace(result.model, reading=reading))
+        summary = result.summary()
+        summary["held_out"] = {
+            name: asdict(assessing.score_test(result, part.features, part.labels, part.ids, name, refuse_shared=False))
+            for name, part in dataset.held_out.items()
+            if name != "test" or score_test or data.joinpath("test").is_dir()
+        }
+
+        def more(staging: Path) -> None:
+            if beside:
+                io.write_beside(dataset, result.table().select(outputs.COLUMNS), staging / beside_name)
+
+        outputs.write_run(result, out, summary, more)
+    say(f"{run_text(summary)}\n\nWrote {out}.")
+
+
+@with_flags
+def predict(
+    model: Annotated[Path, Argument(metavar="DIR", help="A run folder.")],
+    data: Data,
+    out: Annotated[Path, Option(metavar="FILE", help="The table to write, in the format of its suffix.")],
+    flags: FileFlags,
+    scores: Scores = None,
+    beside: Beside = False,
+) -> None:
+    """Label new rows with an earlier run's model."""
+    from bnm import io
+    from bnm.api.outputs import COLUMNS
+
+    fitted = bnm.load(model, flags.cache)
+    date_format = flags.date_format or fitted.reading.get("date_format")
+    dataset = flags.read(data, date_format=date_format, earlier=fitted.reading.get("columns"))
+    io.check_table_out(out, [*dataset.inputs, *filter(None, [scores]), *model.glob("*.csv")])
+    with progress_bars() as progress:
+        found = fitted.predict(dataset.features, _scores(scores, dataset, flags), ids=dataset.ids, progress=progress)
+    table = found.table().select(COLUMNS)
+    io.write_beside(dataset, table, out) if beside else io.write_table(table, out)
+    counts = ", ".join(f"{count:,} {status}" for status, count in found.counts.items() if status != "given")
+    say("\n".join([f"{len(found):,} rows: {counts}.", *found.notes, f"Wrote {out}."]))
+
+
+def _scores(path: Path | None, dataset: "Dataset", flags: FileFlags) -> Any:
+    from bnm.io import read_scores
+
+    if path is None:
+        return None
+    matrix, names = read_scores(path, dataset.ids, flags.options())
+    return matrix if names is None else dict(zip(names, matrix.T, strict=True))

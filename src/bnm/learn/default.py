@@ -1,0 +1,119 @@
+"""The default method: cross-fitted experts, their blend, a calibrated confidence, and gates."""
+
+from dataclasses import dataclass
+from functools import cached_property
+
+import numpy as np
+
+from bnm.graph.atlas import Rows
+from bnm.graph.build import Graph
+from bnm.graph.threads import serial
+from bnm.graph.weights import normalised
+from bnm.learn.acceptance import PRECISION, Acceptance, set_gates
+from bnm.learn.anchors import NEIGHBOURS, near_weights
+from bnm.learn.blend import Blend
+from bnm.learn.coverage import Coverage, fit_coverage, reached_regions
+from bnm.learn.experts import FIRST, SECOND
+from bnm.learn.gates import Opinion, draw_resamples, flattened, stability
+from bnm.learn.logistic import softmax
+from bnm.learn.panel import CrossFit, Panel, fit_panel
+from bnm.learn.sample import Sample, draw_sample
+from bnm.learn.separation import NOISE, Separation, separation
+from bnm.learn.trust import Standing, Trust, fit_trust, row_signs, stand, terms
+from bnm.progress import Progress, silent
+
+# The labels vouch for a row no farther from them than this share of them are from each other; less if they huddle.
+COVERED, COVERED_HUDDLED = 0.9, 0.25
+# Where labels are few, so that the share is uncertain, the limit is wider by this over their number.
+COVERED_SLACK = 8.0
+
+
+@dataclass(frozen=True)
+class Judge:
+    """The default model: all that it takes to give an opinion on any row."""
+
+    panel: Panel
+    trust: Trust
+    coverage: Coverage
+    widest_gap: float
+    resamples: np.ndarray
+
+    def judge(self, rows: Rows) -> Opinion:
+        second, near = self.panel.second.scores(rows)
+        logits = self.panel.blend(np.concatenate([self.panel.first.scores(rows), second]))
+        voters = [(rows.regions, rows.weights, self._votes[0]), (near, near_weights(near), self._votes[1])]
+        return self.conclude(rows, logits, stability(logits, voters, self.resamples))
+
+    def conclude(self, rows: Rows, logits: np.ndarray, steadiness: np.ndarray) -> Opinion:
+        raw, guess = softmax(logits), logits.argmax(axis=1)
+        gaps, reached = self.coverage.gaps(rows, guess), self.coverage.reaches(rows)
+        proba = self.trust(raw, row_signs(raw, gaps, rows, self.coverage, self.trust.usual_gap))
+        proba[~reached] = flattened(guess[~reached], logits.shape[1])
+        return Opinion(proba, steadiness * reached, reached, gaps <= self.widest_gap)
+
+    @cached_property
+    def _votes(self) -> tuple[np.ndarray, np.ndarray]:
+        """What each region, and each anchor, adds to the logits of a row that it is the only neighbour of."""
+        blend, regional = self.panel.blend, self.panel.first.regional
+        by_anchor = blend.weights[len(FIRST) + SECOND.index("refocused graph")].astype(np.float32)
+        return np.tensordot(
+            blend.weights[: len(regional)].astype(np.float32), regional, 1
+        ), by_anchor * self.panel.second.anchor_scores
+
+
+@dataclass(frozen=True)
+class Learned:
+    """A fit, with the evidence for it."""
+
+    present: np.ndarray  # the classes that have a label; the rest of it numbers them from 0
+    judge: Judge
+    acceptance: Acceptance
+    sample: Sample
+    crossed: CrossFit
+    standing: Standing
+    opinion: Opinion  # on the sample; held out where it can be
+    separation: Separation
+
+
+@serial
+def fit_default(
+    graph: Graph,
+    nodes: np.ndarray,
+    labels: np.ndarray,
+    rng: np.random.Generator,
+    priors: np.ndarray | None = None,
+    precision: float = PRECISION,
+    groups: np.ndarray | None = None,
+    progress: Progress = silent,
+) -> Learned:
+    """Learn from `labels` at distinct `nodes`. Only the classes among them take part."""
+    present, y = np.unique(labels, return_inverse=True)
+    atlas, classes = graph.atlas, len(present)
+    if priors is not None:
+        priors = normalised(priors[present] + 1e-9)
+    reached = reached_regions(graph, nodes)[atlas.region] & atlas.linked
+    sample = draw_sample(graph, nodes, y, classes, reached, rng, groups)
+    panel, crossed = fit_panel(graph, sample, priors, progress)
+    logits = panel.blend(crossed.scores)
+    standing, coverage = stand(sample, logits), fit_coverage(graph, sample)
+    gaps = coverage.gaps(sample.rows, standing.guess)
+    usual_gap = float(np.median(gaps[sample.pool] if len(sample.copies) else gaps))
+    trust = fit_trust(terms(sample, crossed, standing), usual_gap)
+    resamples = draw_resamples(max(atlas.ids.shape[1], NEIGHBOURS), rng)
+    judge = Judge(panel, trust, coverage, _widest_gap(sample, coverage, standing), resamples)
+    opinion = judge.conclude(sample.rows, logits, np.ones(len(logits), np.float32))
+    # The fitted weights and biases have seen the held-out labels, which would flatter a test against chance.
+    signal = separation(sample, Blend(crossed.prior, np.zeros(classes))(crossed.scores), rng)
+    acceptance = set_gates(sample, standing, opinion, precision, NOISE if signal.verdict == NOISE else "")
+    return Learned(present, judge, acceptance, sample, crossed, standing, opinion, signal)
+
+
+def _widest_gap(sample: Sample, coverage: Coverage, standing: Standing) -> float:
+    """The farthest that a row may be from a label of its class, judged by how far the labels are from each other."""
+    paired = np.flatnonzero(sample.counts[sample.y] > 1)
+    if not len(paired):
+        return 4.0
+    gaps = coverage.gaps(sample.rows[paired], sample.y[paired])
+    if standing.huddle.found:
+        return float(np.quantile(gaps, COVERED_HUDDLED))
+    return float(np.quantile(gaps, COVERED) * (1 + COVERED_SLACK / len(paired)))

@@ -1,0 +1,147 @@
+"""The experts. Each gives every row a score for each class, on the scale of log odds, assuming even class shares.
+
+The first four learn from the labels and the graph. The other four look through a lens that their pseudo-labels shape.
+"""
+
+from dataclasses import dataclass
+
+import numpy as np
+
+from bnm.graph.atlas import Rows
+from bnm.graph.build import Graph
+from bnm.graph.diffusion import Walk, edge_matrix
+from bnm.graph.space import Projection
+from bnm.graph.weights import normalised
+from bnm.learn import shares
+from bnm.learn.anchors import Anchors
+from bnm.learn.lens import discriminant
+from bnm.learn.logistic import TINY, Linear, balancing, fit_logistic, one_hot, softmax
+from bnm.learn.sample import Sample
+from bnm.learn.selection import rank_in_class
+
+FIRST = ("diffusion", "smoothed", "settled", "plain")
+SECOND = ("focused", "refocused graph", "kernel", "discriminant")
+
+# Decay, steps, and the share of an even vote that is added before the logarithm.
+DIFFUSION = (0.99, 40, 0.003)
+DIFFUSION_MERGED = (0.98, 20, 0.003)
+DIFFUSION_LENS = (0.95, 20, 0.01)
+# Settling: its rounds, the walk's steps in each, the pull of the scores that it starts from, and how much of its
+# share a class keeps from round to round. Keeping all would let one class swallow the rest.
+SETTLING_ROUNDS = 6
+SETTLING_STEPS = 4
+SETTLING_STEPS_MERGED = 2
+SETTLING_PULL = 0.3
+SETTLING_SHARE = 0.6
+SETTLING_FLOOR = 0.01
+LENS_ROUNDS = 3
+# Pseudo-labels are sharpened by this factor in their log odds.
+SHARPENING = 2
+# A round's pseudo-labels weigh the first experts' blend and the last round's focused expert so.
+ROUND_WEIGHTS = (0.5, 0.7)
+# While the lens is shaped, the labels together weigh this share of the sample, on top of their own weight.
+LABEL_WEIGHT = 0.2
+ROUND_SHRINKAGE = 2
+# exp(-sharpness × squared distance), on unit rows; the ridge penalty; and the factor that turns its output to log odds.
+KERNEL_SHARPNESS = 2
+KERNEL_RIDGE = 0.1
+KERNEL_GAIN = 5
+# The kernel's solve is cubic in the labels, so it takes at most this many.
+KERNEL_LABELS = 2_000
+
+
+@dataclass(frozen=True)
+class FirstExperts:
+    regional: np.ndarray  # (3, regions, classes): the scores of all but the plain expert
+    plain: Linear
+
+    def scores(self, rows: Rows) -> np.ndarray:
+        """(4, m, classes). A row takes the mean of its neighbours' regional scores."""
+        mean = edge_matrix(rows.regions, rows.weights, self.regional.shape[1])
+        return centred(np.stack([*(mean @ scores for scores in self.regional), self.plain(rows.Z)]))
+
+
+@dataclass(frozen=True)
+class SecondExperts:
+    lens: Projection
+    focused: Linear
+    anchors: Anchors
+    anchor_scores: np.ndarray  # (a, classes) diffusion over the anchors' own graph
+    landmarks: np.ndarray  # (l, d) labelled rows through the lens
+    kernel: np.ndarray  # (l, classes)
+    discriminant: Linear
+
+    def scores(self, rows: Rows, near: np.ndarray | None = None) -> tuple[np.ndarray, np.ndarray]:
+        """Scores (4, m, classes), and each row's nearest anchors (m, k) unless they are given."""
+        seen = self.lens(rows.Z)
+        if near is None:
+            near = self.anchors.nearest(seen, rows.node)
+        graph = self.anchors.mean(near) @ self.anchor_scores
+        kernel = _kernel(seen, self.landmarks) @ self.kernel
+        return centred(np.stack([self.focused(seen), graph, kernel, self.discriminant(rows.Z)])), near
+
+
+def centred(scores: np.ndarray) -> np.ndarray:
+    scores -= scores.mean(axis=-1, keepdims=True)
+    return scores
+
+
+def fit_first(graph: Graph, sample: Sample, taught: np.ndarray) -> FirstExperts:
+    """The first experts, from the labels at positions `taught`."""
+    y, regions = sample.y[taught], graph.atlas.region[sample.rows.node[taught]]
+    spread = diffusion(graph.walk, regions, y, sample.classes, *(DIFFUSION_MERGED if graph.merged else DIFFUSION))
+    smoothed = fit_logistic(graph.smooth[regions], y, sample.classes)(graph.smooth)
+    settled = settle(graph, regions, y, 0.5 * spread + 0.7 * smoothed)
+    return FirstExperts(np.stack([spread, smoothed, settled]), fit_logistic(sample.rows.Z[taught], y, sample.classes))
+
+
+def settle(graph: Graph, regions: np.ndarray, y: np.ndarray, start: np.ndarray) -> np.ndarray:
+    """Sharpen and smooth the scores `start` (m, classes) in turn, so that borders slide into the graph's gaps (MBO)."""
+    logits, classes = start, start.shape[1]
+    for _ in range(SETTLING_ROUNDS):
+        membership = softmax(SHARPENING * logits)
+        membership[regions] = one_hot(y, classes)
+        mass = membership.mean(axis=0) + np.float32(TINY)
+        spread = graph.walk.smooth(membership, SETTLING_STEPS_MERGED if graph.merged else SETTLING_STEPS)
+        scores = np.log(spread / mass + SETTLING_FLOOR) + SETTLING_SHARE * np.log(mass + 0.1 / classes)
+        logits = scores + SETTLING_PULL * start
+    return scores
+
+
+def fit_second(sample: Sample, taught: np.ndarray, first: np.ndarray, lift: float) -> tuple[SecondExperts, np.ndarray]:
+    """The second experts and their scores on the sample, given the `first` experts' blend (sample, classes)."""
+    Z, y, classes = sample.rows.Z, sample.y[taught], sample.classes
+    targets, prior, logits = one_hot(y, classes), shares.label_shares(sample.counts), first
+    for _ in range(LENS_ROUNDS):
+        found = shares.estimate(logits[sample.pool], prior, ROUND_SHRINKAGE * shares.shrinkage(sample))
+        membership = softmax(SHARPENING * (logits + np.log(found)))
+        membership[taught] = targets * (1 + LABEL_WEIGHT * len(Z) / len(y))
+        lens, linear = discriminant(Z, membership, lift)
+        seen = lens(Z)
+        focused = fit_logistic(seen[taught], y, classes)
+        logits = ROUND_WEIGHTS[0] * first + ROUND_WEIGHTS[1] * focused(seen)
+
+    anchors = Anchors.of(seen, sample.rows.node, classes)
+    near = anchors.nearest(seen, sample.rows.node)
+    spread = diffusion(Walk.of(anchors.mean(near)), taught, y, classes, *DIFFUSION_LENS)
+    # Each class's first labels come first, so that a cut keeps every class.
+    some = np.argsort(rank_in_class(y), kind="stable")[:KERNEL_LABELS]
+    landmarks = seen[taught[some]]
+    gram = _kernel(landmarks, landmarks) + np.diag(KERNEL_RIDGE / balancing(y[some]))
+    kernel = KERNEL_GAIN * np.linalg.solve(gram, targets[some] - 1 / classes)
+    experts = SecondExperts(lens, focused, anchors, spread, landmarks, kernel, linear)
+    return experts, experts.scores(sample.rows, near)[0]
+
+
+def diffusion(
+    walk: Walk, nodes: np.ndarray, y: np.ndarray, classes: int, decay: float, steps: int, floor: float
+) -> np.ndarray:
+    """The log of each class's share (n, classes) of Σₜ (decay P)ᵗ D⁻¹ S, where each class's sources S sum to 1."""
+    sources = np.zeros((len(walk.degree), classes), np.float32)
+    np.add.at(sources, (nodes, y), balancing(y) / walk.degree[nodes])
+    return np.log(normalised(walk.diffuse(sources, decay, steps) + np.float32(TINY)) + np.float32(floor / classes))
+
+
+def _kernel(rows: np.ndarray, landmarks: np.ndarray) -> np.ndarray:
+    """The Gaussian kernel of unit rows, plus 1 in place of an intercept."""
+    return np.exp(2 * KERNEL_SHARPNESS * (rows @ landmarks.T - 1)) + 1
