@@ -14,6 +14,7 @@ _HOMES = {
     "api.prediction": ("Prediction",),
     "api.result": ("Result",),
     "api.running": ("run",),
+    "api.splits": ("audit", "export_split", "grow_split", "split", "split_many"),
     "errors": ("InputError",),
     "estimator": ("BNMClassifier", "LabeledFolds"),
     "learn.rounds": ("Fit", "Pseudo", "self_train"),
@@ -29,6 +30,7 @@ if TYPE_CHECKING:
     from bnm.api.prediction import Prediction
     from bnm.api.result import Result
     from bnm.api.running import run
+    from bnm.api.splits import audit, export_split, grow_split, split, split_many
     from bnm.errors import InputError
     from bnm.estimator import BNMClassifier, LabeledFolds
     from bnm.learn.rounds import Fit, Pseudo, self_train
