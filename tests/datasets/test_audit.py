@@ -154,3 +154,9 @@ def test_the_commands(photos, tmp_path, monkeypatch):
     append(tmp_path / "s/val.txt", read_split("s").test.ids[0] + " 0")
     result = run("audit s --json")
     assert result.exit_code == 1 and json.loads(result.output)["findings"][0]["code"] == "overlap"
+
+
+def test_rows_that_cannot_be_encoded_are_still_audited():
+    frame = pl.DataFrame({"image": [{"bytes": bytes([row // 2]), "path": None} for row in range(60)], "label": "a"})
+    made = split(frame, per_class=10)
+    assert "60 rows are copies" in made.notes[0] and codes(audit(made), "note") == {"no-shift"}

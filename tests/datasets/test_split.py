@@ -373,3 +373,11 @@ def test_a_test_set_and_a_pool_in_files_of_their_own(table, tmp_path):
     data = read_split_dataset(made.folder)
     assert data.features.columns == ["a", "b"]
     assert data.features.filter(data.ids == "unlabeled/3")["a"].item() == float(rows["a"][183])
+
+
+@pytest.mark.parametrize(
+    ("rows", "message"), [([[1], [1, 2]], "differ in shape"), ([[1]], "2 labels for the 1 rows"), ({}, "not dict")]
+)
+def test_bad_rows_in_memory(rows, message):
+    with pytest.raises(InputError, match=message):
+        split(rows, [0, 1], per_class=1)

@@ -93,7 +93,7 @@ def audit(
     the split does not name it. `options` say how to read that, as in `bnm.split`.
     """
     reading, columns = _source_options(options)
-    return audit_split(split, source, y, columns, reading, duplicates, shift, encoder, None, progress)
+    return audit_split(split, source, y, columns, reading, duplicates, shift, encoder, progress)
 
 
 def grow_split(

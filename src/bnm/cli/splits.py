@@ -30,7 +30,7 @@ Header = Annotated[bool | None, Option("--header/--no-header", help="Whether the
 
 
 def split(
-    source: Annotated[Path, Argument(help="Class folders, a table, an array file, COCO JSON or a VOC folder.")],
+    source: Annotated[Path, Argument(help="Class folders, a table, an array, COCO JSON or a VOC folder.")],
     out: Annotated[Path, Option(help="The folder for the index files.")],
     seed: Annotated[list[int] | None, Option(help="0 by default. Repeat it for several splits.")] = None,
     overwrite: Overwrite = False,

@@ -1,7 +1,7 @@
 """Audits a split, ours or hand-made."""
 
 import json
-from collections.abc import Callable, Mapping
+from collections.abc import Mapping
 from dataclasses import asdict, dataclass, replace
 from pathlib import Path
 from typing import Any
@@ -80,7 +80,6 @@ def audit_split(
     duplicates: str | None = None,
     shift: bool = True,
     encoder: str | None = None,
-    project: Callable[[np.ndarray], np.ndarray] | None = None,
     progress: Progress = silent,
 ) -> Audit:
     """Audit index files, subset folders or a table with a `split` column. `data` takes the place of its source."""
@@ -115,7 +114,7 @@ def audit_split(
             rows = {name: lines.filter(subset=name)["row"].to_numpy() for name in counts}
             counts = {name: source.present[rows[name]].sum(axis=0)[: len(split.classes)] for name in counts}
         if shift:
-            measured = _shift(source, lines.filter(~pl.col("row").is_in(copies.unreadable)), encoder, project, found)
+            measured = _shift(source, lines.filter(~pl.col("row").is_in(copies.unreadable)), encoder, found)
     found += checks.check_balance(split.classes, counts)
     own_files = [*index_files(split.folder).values(), split.folder / CLASS_NAMES] if split.folder else []
     return Audit(
@@ -132,6 +131,8 @@ def audit_split(
 def _load(path: Path, options: SourceOptions) -> tuple[Split, list[str]]:
     if not path.exists():
         raise InputError(f"{path} does not exist.")
+    if path in index_files(path.parent).values():
+        raise InputError(f"{path} is one list of a split. Name its folder, {path.parent}.")
     if index_files(path) or any(map(index_files, path.glob("*/"))):
         return load_split(path)
     source = read_source({MAIN: path}, options, repeats=True)
@@ -166,14 +167,13 @@ def _shift(
     source: Source,
     lines: pl.DataFrame,
     encoder: str | None,
-    project: Callable[[np.ndarray], np.ndarray] | None,
     found: list[Finding],
 ) -> Shift | None:
     labeled = lines.filter(subset="labeled")
     rows = labeled["row"].to_numpy()
     pool = np.setdiff1d(lines.filter(subset="unlabeled")["row"].to_numpy(), rows, assume_unique=True)
     try:
-        shift = measure_shift(source, rows, labeled["label"].to_numpy(), pool, encoder, project)
+        shift = measure_shift(source, rows, labeled["label"].to_numpy(), pool, encoder)
         reason = "There are too few labelled or unlabelled rows."
     except InputError as error:
         if encoder:

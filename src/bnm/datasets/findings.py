@@ -118,7 +118,7 @@ def check_source(split: Split, source: Source, lines: pl.DataFrame, same_options
         then = split.header.get("source fingerprint", "-").split("-")
         if now[0] != then[0]:
             yield Finding(ERROR, "source-changed", "The source's rows have changed since the split. Split again.")
-        elif now[1:] != then[1:]:
+        elif now[1:] != then[1:] and source.known.any():
             differing = lines.with_columns(own=source.labels[lines["row"]]).filter(
                 pl.col("label") >= 0, pl.col("own") >= 0, pl.col("own") != pl.col("label")
             )

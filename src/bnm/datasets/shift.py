@@ -1,6 +1,5 @@
 """Whether the unlabelled rows look like the labelled ones."""
 
-from collections.abc import Callable
 from dataclasses import dataclass
 
 import numpy as np
@@ -40,7 +39,6 @@ def measure_shift(
     labels: np.ndarray,
     pool: np.ndarray,
     encoder: str | None = None,
-    project: Callable[[np.ndarray], np.ndarray] | None = None,
 ) -> Shift | None:
     """Compare the rows `labeled`, whose class ids are `labels`, with the rows `pool`. None if either are too few."""
     from scipy.stats import mannwhitneyu
@@ -69,7 +67,7 @@ def measure_shift(
             "low": float((top[side == 1] < LOW_CONFIDENCE).mean()),
         }
     shown = np.concatenate([np.flatnonzero(side == which)[:MAP_POINTS] for which in (0, 1)])
-    places = np.asarray((project or _principal_plane)(vectors[shown]), np.float64).round(4)
+    places = np.asarray(_principal_plane(vectors[shown]), np.float64).round(4)
     points = {name: places[side[shown] == which].tolist() for which, name in enumerate(("labeled", "unlabeled"))}
     return Shift(auc, bool(auc >= LARGE_AUC and test.pvalue < LEVEL), (len(labeled), len(pool)), confidence, points)
 

@@ -76,7 +76,10 @@ def read_object(data: Any, y: Any, options: SourceOptions, name: str) -> Part:
         cells = pl.DataFrame({"text": [str(item) if isinstance(item, str | Path) else None for item in data]})
         cells = cells.rename({"text": "image"}) if holds_pictures(cells["text"]) else cells
     else:
-        matrix, cells = data.tocsr() if sparse.issparse(data) else np.asarray(data), pl.DataFrame()
+        try:
+            matrix, cells = data.tocsr() if sparse.issparse(data) else np.asarray(data), pl.DataFrame()
+        except ValueError:
+            raise InputError(f"The rows of {name} differ in shape. Give all one shape, or pass their paths.") from None
 
     def features(read: ReadOptions) -> tuple[Any, EncodeOptions]:
         if matrix is not None:

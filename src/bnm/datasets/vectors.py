@@ -3,6 +3,7 @@
 from dataclasses import replace
 
 import numpy as np
+import polars as pl
 from scipy import sparse
 
 from bnm.datasets.source import Source
@@ -31,6 +32,8 @@ def rough_vectors(source: Source, encoder: str | None = None) -> np.ndarray:
         features, options = source.features()
         if isinstance(features, np.ndarray):
             features = features.reshape(len(features), -1)
+        elif isinstance(features, pl.DataFrame):
+            features = features.select(name for name, kind in features.schema.items() if kind != pl.Struct)
         encoded = fit_encoder(features, replace(options, encoder=encoder or TFIDF))[1]
         vectors = encoded.vectors
         if encoded.kind is None and not sparse.issparse(vectors):
