@@ -13,7 +13,7 @@ from bnm.datasets import findings as checks
 from bnm.datasets.copies import find_copies
 from bnm.datasets.findings import ERROR, LEAK, LEVELS, NOTE, WARNING, Finding
 from bnm.datasets.index import CLASS_NAMES, Split, Subset, index_files, load_split, memberships
-from bnm.datasets.pages import render, scatter
+from bnm.datasets.pages import render
 from bnm.datasets.parts import CLASSIFICATION, SUBSETS, SourceOptions
 from bnm.datasets.request import DUPLICATES
 from bnm.datasets.shift import Shift, measure_shift
@@ -55,7 +55,7 @@ class Audit:
 
     def to_html(self) -> str:
         """A page that needs no other file."""
-        return render("audit.html", audit=self, places=self.shift and scatter(self.shift.points))
+        return render("audit.html", audit=self)
 
     def save(self, path: str | Path) -> None:
         """Write the report as .html, .json or .txt, anywhere but over the split or into its source."""

@@ -6,6 +6,7 @@ import numpy as np
 
 from bnm.datasets.source import Source
 from bnm.datasets.vectors import rough_vectors
+from bnm.graph.map2d import map2d
 from bnm.learn.logistic import fit_logistic, softmax
 
 # Rows of each side. They measure the AUC to about 0.015.
@@ -30,7 +31,7 @@ class Shift:
     """A labels-only model's mean top probability on `labeled` rows that it did not see and on the `unlabeled`, and
     the share of the latter that are `low`. None unless two classes have labels."""
     points: dict[str, list[list[float]]]
-    """A 2-D map of some `labeled` and `unlabeled` rows."""
+    """A map, in the unit square, of some `labeled` and `unlabeled` rows."""
 
 
 def measure_shift(
@@ -67,7 +68,7 @@ def measure_shift(
             "low": float((top[side == 1] < LOW_CONFIDENCE).mean()),
         }
     shown = np.concatenate([np.flatnonzero(side == which)[:MAP_POINTS] for which in (0, 1)])
-    places = np.asarray(_principal_plane(vectors[shown]), np.float64).round(4)
+    places = map2d(vectors[shown]).astype(np.float64).round(4)
     points = {name: places[side[shown] == which].tolist() for which, name in enumerate(("labeled", "unlabeled"))}
     return Shift(auc, bool(auc >= LARGE_AUC and test.pvalue < LEVEL), (len(labeled), len(pool)), confidence, points)
 
@@ -83,8 +84,3 @@ def _held_out(vectors: np.ndarray, codes: np.ndarray, classes: int, count: int) 
         model = fit_logistic(vectors[folds != fold], codes[folds != fold], classes)
         proba[folds == fold] = softmax(model(vectors[folds == fold]))
     return proba
-
-
-def _principal_plane(vectors: np.ndarray) -> np.ndarray:
-    padded = np.pad(vectors, [(0, 0), (0, 1)])
-    return padded @ np.linalg.svd(padded, full_matrices=False)[2][:2].T
