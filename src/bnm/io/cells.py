@@ -23,14 +23,14 @@ DIGITS = {
 # Strict enough to pass over version numbers and network addresses.
 DATE_SHAPE = (
     r"^(\d{4}[-/.年]\d\d?[-/.月]\d\d?日?|\d\d?[-/]\d\d?[-/]\d\d|\d\d\.\d\d\.\d\d|\d\d?[-/.]\d\d?[-/.]\d{4}"
-    r"|\d\d?[- ][A-Za-z]{3,9}[- ]\d{2,4}|[A-Za-z]{3,9} \d\d?, \d{4})($|[ T]\d\d?:)"
+    r"|\d\d?[-/ ][A-Za-z]{3,9}[-/ ]\d{2,4}|[A-Za-z]{3,9} \d\d?, \d{4})($|[ T]\d\d?:)"
 )
 # Two-digit years come first, since %Y would read 24 as the year 24.
 DAYS = [f"{a}{s}{b}{s}{year}" for year in ("%y", "%Y") for s in "/.-" for a, b in (("%d", "%m"), ("%m", "%d"))]
-DAYS += ["%d-%b-%y", "%d-%b-%Y", "%d %B %Y", "%B %d, %Y"]
+DAYS += ["%d-%b-%y", "%d-%b-%Y", "%d %B %Y", "%B %d, %Y", "%d/%b/%y", "%d/%b/%Y"]
 YEAR_FIRST = ["%Y-%m-%d", "%Y/%m/%d", "%Y.%m.%d", "%Y年%m月%d日"]
 TIMES = ["", " %H:%M:%S%.f", "T%H:%M:%S%.f", " %H:%M", "T%H:%M", " %I:%M %p", " %I:%M:%S %p"]
-TIMES += ["T%H:%M:%S%.f%#z", " %H:%M:%S%.f%#z"]
+TIMES += ["T%H:%M:%S%.f%#z", " %H:%M:%S%.f%#z", " %H:%M:%S%.f %#z"]
 
 
 def as_text(column: pl.Series) -> pl.Series:
@@ -130,9 +130,9 @@ def _typed_column(column: pl.Series, decimal: str | None, date_format: str | Non
     if sample.str.contains(r"^\[\s*[+-]?\.?\d[\d\s,.eE+-]*\]$").mean() > 0.5:  # type: ignore[operator]
         return _vectors(cells)
     if date_format and sample.str.to_datetime(date_format, strict=False).count() > len(sample) / 2:
-        kind, values = "dates", _dates(cells, [date_format])
+        kind, values = "dates", as_dates(cells, [date_format])
     elif sample.str.contains(DATE_SHAPE).sum() > len(sample) / 2:
-        kind, values = "dates", _dates(cells, None)
+        kind, values = "dates", as_dates(cells, None)
     elif max(_numbers(sample, mark).count() for mark in DIGITS) > len(sample) / 2:
         kind, values = "numbers", _numbers_either_way(cells, decimal)
     else:
@@ -166,7 +166,7 @@ def _numbers_either_way(cells: pl.Series, decimal: str | None) -> pl.Series:
     return comma if decimal == "," else point
 
 
-def _dates(cells: pl.Series, formats: list[str] | None) -> pl.Series:
+def as_dates(cells: pl.Series, formats: list[str] | None) -> pl.Series:
     """The cells as dates in the way of writing a day that fits most of them, with or without a time."""
 
     def parse(text: pl.Series, day: str) -> pl.Series:

@@ -13,6 +13,7 @@ class ReadOptions:
     """
 
     labels: tuple[str | Path, ...] = ()
+    store: str | Path | None = None
     id: str | None = None
     label: str | None = None
     group: str | None = None
@@ -27,6 +28,8 @@ class ReadOptions:
     decimal: str | None = None
     date_format: str | None = None
     header: bool | None = None
+    # No flag: a header may repeat, as in Jira's export. The first such column keeps the name.
+    repeats: bool = False
     # No flag: the part that each column played in an earlier run ("id", "label" or a role), kept where it is present.
     earlier: Mapping[str, str] = field(default_factory=dict)
 
