@@ -41,6 +41,11 @@ class FileFlags:
     def read(self, path: Path, **changes: Any) -> "Dataset":
         from bnm.io import read_dataset
 
+        if path.is_dir():
+            from bnm.datasets import is_split, read_split_dataset
+
+            if is_split(path):
+                return read_split_dataset(path, self.options(**changes))
         return read_dataset(path, self.options(**changes))
 
     def options(self, **changes: Any) -> Any:
@@ -55,7 +60,13 @@ class FileFlags:
 class DataFlags(FileFlags):
     """How the data to learn from is read and encoded."""
 
-    labels: Annotated[list[Path] | None, Option(metavar="FILE", help="A table of id,label. Repeatable.")] = None
+    labels: Annotated[
+        list[Path] | None,
+        Option(metavar="FILE", help="A table of id,label, a label store or a Label Studio export. Repeatable."),
+    ] = None
+    store: Annotated[
+        Path | None, Option(metavar="FILE", help="The label store, if not DATA.labels.sqlite; or none.")
+    ] = None
     text: Annotated[list[str] | None, Option(metavar="COL", help="A column of free text. Repeatable.")] = None
     image: Annotated[list[str] | None, Option(metavar="COL", help="A column of picture paths. Repeatable.")] = None
     group: Annotated[str | None, Option(metavar="COL", help="Rows of one group are held out together.")] = None

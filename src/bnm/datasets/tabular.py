@@ -17,10 +17,12 @@ from bnm.encode import EncodeOptions
 from bnm.encode.inputs import as_frame
 from bnm.errors import InputError, first_few
 from bnm.io import Labels, ReadOptions, parse_labels, read_dataset
+from bnm.io.answers import with_stores
 from bnm.io.cells import as_text
 from bnm.io.folders import PICTURE_NAME, is_picture, list_files, picture_tables
 from bnm.io.header import UNNAMED, find_column, matching, usual_columns
-from bnm.io.label_files import OWN_PREFIX, gather_labels, given_labels
+from bnm.io.label_files import OWN_PREFIX, gather_labels, given_labels, identity_of
+from bnm.io.store import NO_STORE
 from bnm.io.tables import file_format, read_table
 
 # Rows enough to tell what a column holds.
@@ -47,11 +49,12 @@ def read_path(path: Path, options: SourceOptions) -> Part:
         return data.features, EncodeOptions(text=data.text or None, image=data.image or None, use=data.use)
 
     if path.is_dir() or file_format(path) in ("npy", "npz"):
-        data = read_dataset(path, options.read)
+        data = read_dataset(path, replace(options.read, store=NO_STORE))
         table, matrix = data.original, None if isinstance(data.features, pl.DataFrame) else data.features
     else:
         table, matrix = read_table(path, options.read), None
-    part = from_frame(table.frame, path.name, options, path if path.is_dir() else path.parent, matrix, features)
+    folder = path if path.is_dir() else path.parent
+    part = from_frame(table.frame, path.name, options, folder, matrix, features, path=path)
     return replace(part, notes=(*table.notes, *part.notes))
 
 
@@ -103,6 +106,7 @@ def from_frame(
     features: Callable[[ReadOptions], tuple[Any, EncodeOptions]] | None = None,
     labels: Labels | None = None,
     by_position: bool = False,
+    path: Path | None = None,
 ) -> Part:
     """Give each column its part. Rows with no id column go by their picture's path, unless `by_position`."""
     read, notes = options.read, list[str]()
@@ -149,13 +153,15 @@ def from_frame(
     if labels is None:
         own = given_labels(frame, found["label"], name, notes) if found["label"] else None
         labels = gather_labels(rows["id"], own, replace(read, classes=None), name)
+        identity = identity_of(rows["id"], frame, matrix, found["id"], found["label"])
+        labels, _ = with_stores(labels, path, identity, replace(read, classes=None))
     classes = tuple(str(value) for value in labels.classes.tolist())
     rows["label"] = pl.Series([*classes, None], dtype=pl.String).gather(labels.codes)
 
     def load(read: ReadOptions) -> tuple[Any, EncodeOptions]:
         assert features is not None
         unused = dict.fromkeys([found["subset"]] if found["subset"] and matrix is None else [], "ignore")
-        read = replace(read, id=found["id"])
+        read = replace(read, id=found["id"], store=NO_STORE)
         return features(replace(read, use={**unused, **read.use}, label=found["label"], classes=None, labels=()))
 
     return Part(pl.DataFrame(rows), classes, features and load, _pixels(matrix), notes=(*notes, *labels.notes))
@@ -180,7 +186,7 @@ def _read_pictures(folder: Path, pictures: list[str], options: SourceOptions) ->
             "--scene-clusters, or split a table that lists the pictures."
         )
     plain = SourceOptions(ReadOptions(labels=options.read.labels, no_label=options.read.no_label))
-    return from_frame(frame, folder.name, plain, folder)
+    return from_frame(frame, folder.name, plain, folder, path=folder)
 
 
 def _is_listing(path: Path) -> bool:

@@ -2,6 +2,7 @@
 
 from collections.abc import Mapping
 from dataclasses import dataclass, field, replace
+from functools import cached_property
 from pathlib import Path
 from typing import Any
 
@@ -9,13 +10,16 @@ import numpy as np
 import polars as pl
 
 from bnm.errors import InputError, first_few
+from bnm.io.answers import with_stores
 from bnm.io.arrays import read_arrays
 from bnm.io.cells import as_feature_text, as_text, rows_where, typed
 from bnm.io.folders import PICTURE_COLUMN, PICTURE_NAME, is_picture, list_files, picture_tables, shard_paths
 from bnm.io.header import UNNAMED, find_column, matching, usual_columns
-from bnm.io.label_files import OWN_PREFIX, gather_labels, given_labels, is_predictions
+from bnm.io.identity import Identity
+from bnm.io.label_files import by_products, gather_labels, given_labels, identity_of
 from bnm.io.labels import Labels
 from bnm.io.options import ReadOptions
+from bnm.io.store import NO_STORE
 from bnm.io.tables import Table, file_format, read_table
 
 
@@ -44,6 +48,11 @@ class Dataset:
 
     def __len__(self) -> int:
         return len(self.ids)
+
+    @cached_property
+    def identity(self) -> Identity:
+        matrix = None if isinstance(self.features, pl.DataFrame) else self.features
+        return identity_of(self.ids, self.original.frame, matrix, self.id_column, self.label_column)
 
 
 def read_dataset(path: str | Path, options: ReadOptions | None = None) -> Dataset:
@@ -120,7 +129,7 @@ def _read_pictures(folder: Path, pictures: list[str], others: list[str], options
     # --id and --label can only mean the columns of a labels file here.
     options = replace(options, image=(PICTURE_COLUMN,))
     dataset = _assemble(folder, None, Table(frames.pop(""), notes=notes), options, flags_required=False)
-    bare = ReadOptions(image=options.image, no_label=options.no_label)
+    bare = ReadOptions(image=options.image, no_label=options.no_label, store=NO_STORE)
     return replace(dataset, held_out={part: _assemble(folder, None, Table(frames[part]), bare) for part in frames})
 
 
@@ -146,13 +155,14 @@ def _assemble(path: Path, matrix: Any, table: Table, options: ReadOptions, flags
     if options.labels and not id_column and frame.width and UNNAMED.fullmatch(index := frame.columns[0]):
         _refuse_two_numberings(frame[index], numbered, options, source)
     own = given_labels(frame, label_column, source, notes) if label_column else None
-    labels = gather_labels(ids, own, options, source)
+    identity = identity_of(ids, frame, matrix, id_column, label_column)
+    labels, stores = with_stores(gather_labels(ids, own, options, source), path, identity, options)
     dataset = Dataset(
         ids=ids,
         features=matrix,
         labels=labels,
         original=table,
-        inputs=(path, *map(Path, options.labels)),
+        inputs=(path, *map(Path, options.labels), *stores),
         id_column=id_column,
         label_column=label_column,
         groups=as_text(frame[group_column]) if group_column else None,
@@ -193,15 +203,8 @@ def _with_features(dataset: Dataset, path: Path, group_column: str | None, optio
     flagged = set(use) - set(ignore)
     if dataset.label_column in flagged:
         raise InputError(f"Column {dataset.label_column!r} holds the labels, so it cannot be a feature too.")
-    by_products = [
-        name
-        for name in frame.columns
-        if UNNAMED.fullmatch(name)
-        or name.startswith(OWN_PREFIX)
-        or (name in ("confidence", "status") and is_predictions(frame))
-    ]
     parts = {dataset.id_column, dataset.label_column, group_column, *ignore}
-    if left_out := [name for name in by_products if name not in parts | flagged]:
+    if left_out := [name for name in by_products(frame) if name not in parts | flagged]:
         notes.append(f"Left out, as a saved index, an unnamed column or earlier predictions: {first_few(left_out)}.")
     names = [name for name in frame.columns if name in flagged or name not in {*parts, *left_out}]
     if not names:

@@ -2,6 +2,7 @@
 
 from dataclasses import replace
 from pathlib import Path
+from typing import Any
 
 import numpy as np
 import polars as pl
@@ -9,9 +10,12 @@ import polars as pl
 from bnm.errors import InputError, first_few
 from bnm.io.arrays import load_npy
 from bnm.io.cells import as_text, rows_where
-from bnm.io.header import UNNAMED, find_column
+from bnm.io.header import UNNAMED, find_column, name_key
+from bnm.io.identity import Identity
+from bnm.io.label_studio import FLAT, annotated, read_tasks
 from bnm.io.labels import NO_LABEL, Labels, label_key, parse_labels
 from bnm.io.options import ReadOptions
+from bnm.io.store import is_store
 from bnm.io.tables import file_format, read_table
 
 STATUSES = ("given", "accepted", "uncertain", "unreached")
@@ -24,6 +28,18 @@ def is_predictions(frame: pl.DataFrame) -> bool:
     if not {"label", "confidence", "status"} <= set(frame.columns):
         return False
     return bool(as_text(frame["status"]).str.to_lowercase().is_in(STATUSES).any())
+
+
+def by_products(frame: pl.DataFrame) -> list[str]:
+    """The columns that say nothing of a row: a saved index, those with no name, and earlier predictions."""
+    guesses = ("confidence", "status") if is_predictions(frame) else ()
+    return [name for name in frame.columns if UNNAMED.fullmatch(name) or name.startswith(OWN_PREFIX) or name in guesses]
+
+
+def identity_of(ids: pl.Series, frame: pl.DataFrame, matrix: Any, key: str | None, label: str | None) -> Identity:
+    """Of the rows of `frame` and `matrix`, whose ids and labels are in the columns `key` and `label`."""
+    cells = frame.drop({key, label, *by_products(frame)} & set(frame.columns))
+    return Identity(ids, key and name_key(key), cells if cells.width else None, matrix)
 
 
 def given_labels(frame: pl.DataFrame, column: str, source: str, notes: list[str]) -> pl.Series:
@@ -50,9 +66,12 @@ def positions_of(wanted: pl.Series, ids: pl.Series) -> pl.Series:
 
 
 def gather_labels(ids: pl.Series, own: pl.Series | None, options: ReadOptions, source: str) -> Labels:
-    """The labels of the rows `ids`, from the data's `own` column of text and every file in `options.labels`."""
+    """The labels of the rows `ids`, from the data's `own` column of text and the files in `options.labels`.
+
+    Label stores are left to `with_stores`.
+    """
     notes: list[str] = []
-    entries = [_read_entries(Path(path), ids, options, notes) for path in options.labels]
+    entries = [_read_entries(Path(path), ids, options, notes) for path in options.labels if not is_store(path)]
     merged = own if own is not None else pl.repeat(None, len(ids), dtype=pl.String, eager=True)
     minus_one_is_class = None
     if entries:
@@ -92,12 +111,16 @@ def _read_entries(path: Path, ids: pl.Series, options: ReadOptions, notes: list[
         if array.shape[1:] not in ((), (1,)):
             raise InputError(f"--labels: {path} must hold one label a row, but has shape {array.shape}.")
         frame = pl.DataFrame({"label": np.array(array).ravel()})
+    elif (tasks := read_tasks(path, options)) is not None:
+        frame = annotated(tasks, path, options, notes)
     else:
         # The sheet, separator and header flags describe the data file.
         plain = ReadOptions(id=options.id, label=options.label, encoding=options.encoding)
         table = read_table(path, plain, keep_blank_rows=True)
         frame = table.frame
         notes += table.notes
+        if set(frame.columns) >= FLAT:
+            frame = annotated(frame.to_dicts(), path, options, notes)
     label = find_column(frame.columns, "label", options.label, path.name, required=False)
     key = find_column(frame.columns, "id", options.id, path.name, required=False)
     if frame.width == 1 and key is None:

@@ -1,0 +1,1 @@
+"""The labelling page: a local server, and what it asks of the thing being labelled."""
