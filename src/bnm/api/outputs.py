@@ -8,6 +8,7 @@ from typing import TYPE_CHECKING, Any
 import numpy as np
 import polars as pl
 
+from bnm.api.report import write_report
 from bnm.api.summary import FORMAT, VERSION
 from bnm.errors import InputError
 from bnm.io.runs import MODEL, recover, replacing_run
@@ -39,6 +40,7 @@ def write_run(
             before = pl.Series("before", [str(label) for label in result.original[result.changed].tolist()], pl.String)
             write_table(table[result.changed].select(COLUMNS).with_columns(before), staging / "changed.csv")
         (staging / "summary.json").write_text(json.dumps(summary, indent=1, ensure_ascii=False, default=str), "utf-8")
+        write_report(result, staging / "report.html", summary)
         result.model.save(staging / MODEL)
         if more is not None:
             more(staging)

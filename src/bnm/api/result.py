@@ -149,6 +149,17 @@ class Result(Prediction):
 
         write_run(self, Path(folder))
 
+    def report(self, path: str | Path) -> None:
+        """Write the report: one HTML file that works offline. It quotes the start of some rows."""
+        from bnm.api.report import write_report
+
+        write_report(self, Path(path))
+
+    def _repr_html_(self) -> str:
+        from bnm.report.html import short_form
+
+        return short_form(self.summary())
+
     def __str__(self) -> str:
         from bnm.report.text import run_text
 
