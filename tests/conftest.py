@@ -1,8 +1,26 @@
-"""A real browser, for the tests of every page."""
+"""A real browser, for the tests of every page, and the option that makes a skip a failure."""
 
 import shutil
 
 import pytest
+
+
+def pytest_addoption(parser):
+    parser.addoption("--no-skips", action="store_true", help="fail if any test is skipped")
+
+
+def pytest_sessionfinish(session):
+    if session.config.getoption("--no-skips") and session.config.pluginmanager.get_plugin("terminalreporter").stats.get(
+        "skipped"
+    ):
+        session.exitstatus = pytest.ExitCode.TESTS_FAILED
+
+
+@pytest.fixture(scope="session", autouse=True)
+def _own_cache(tmp_path_factory):
+    with pytest.MonkeyPatch.context() as patch:
+        patch.setenv("BNM_CACHE", str(tmp_path_factory.mktemp("vectors")))
+        yield
 
 
 @pytest.fixture(scope="session")
