@@ -7,7 +7,10 @@ __version__ = "0.1.0"
 
 # Names are imported at first use, so that the command starts at once.
 _HOMES = {
+    "api.asking": ("suggest", "suggestions"),
     "api.assessing": ("Evaluation", "Sweep", "check", "evaluate", "sweep"),
+    "api.certificate": ("Certificate",),
+    "api.certifying": ("certify",),
     "api.graphs": ("Graph", "build_graph", "nearest_neighbors"),
     "api.model": ("Model", "load"),
     "api.parts": ("fit_temperature", "gate", "select"),
@@ -23,7 +26,10 @@ _HOMES = {
 __all__ = sorted(name for names in _HOMES.values() for name in names)
 
 if TYPE_CHECKING:
+    from bnm.api.asking import suggest, suggestions
     from bnm.api.assessing import Evaluation, Sweep, check, evaluate, sweep
+    from bnm.api.certificate import Certificate
+    from bnm.api.certifying import certify
     from bnm.api.graphs import Graph, build_graph, nearest_neighbors
     from bnm.api.model import Model, load
     from bnm.api.parts import fit_temperature, gate, select

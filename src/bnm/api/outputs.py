@@ -39,11 +39,15 @@ def write_run(
         if result.original is not None:
             before = pl.Series("before", [str(label) for label in result.original[result.changed].tolist()], pl.String)
             write_table(table[result.changed].select(COLUMNS).with_columns(before), staging / "changed.csv")
-        (staging / "summary.json").write_text(json.dumps(summary, indent=1, ensure_ascii=False, default=str), "utf-8")
+        write_summary(summary, staging)
         write_report(result, staging / "report.html", summary)
         result.model.save(staging / MODEL)
         if more is not None:
             more(staging)
+
+
+def write_summary(summary: dict[str, Any], folder: Path) -> None:
+    (folder / "summary.json").write_text(json.dumps(summary, indent=1, ensure_ascii=False, default=str), "utf-8")
 
 
 def _review(result: "Result", table: pl.DataFrame) -> pl.DataFrame | None:

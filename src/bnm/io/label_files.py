@@ -71,7 +71,7 @@ def gather_labels(ids: pl.Series, own: pl.Series | None, options: ReadOptions, s
     Label stores are left to `with_stores`.
     """
     notes: list[str] = []
-    entries = [_read_entries(Path(path), ids, options, notes) for path in options.labels if not is_store(path)]
+    entries = [read_entries(Path(path), ids, options, notes) for path in options.labels if not is_store(path)]
     merged = own if own is not None else pl.repeat(None, len(ids), dtype=pl.String, eager=True)
     minus_one_is_class = None
     if entries:
@@ -104,7 +104,7 @@ def gather_labels(ids: pl.Series, own: pl.Series | None, options: ReadOptions, s
     return replace(labels, notes=(*notes, *labels.notes))
 
 
-def _read_entries(path: Path, ids: pl.Series, options: ReadOptions, notes: list[str]) -> pl.DataFrame:
+def read_entries(path: Path, ids: pl.Series, options: ReadOptions, notes: list[str]) -> pl.DataFrame:
     """One labels file as a frame of row, label and source."""
     if file_format(path) == "npy":
         array = load_npy(path)

@@ -41,10 +41,11 @@ def check_out(out_dir: str | Path, inputs: Iterable[str | Path] = (), extra: Ite
 
 
 @contextmanager
-def replacing_run(out_dir: str | Path) -> Iterator[Path]:
+def replacing_run(out_dir: str | Path, keep: bool = False) -> Iterator[Path]:
     """Yield an empty folder whose files replace the earlier run's in `out_dir` if the block ends well.
 
-    Another run into the same folder waits until this block has ended.
+    Another run into the same folder waits until this block has ended. With `keep`, the earlier files stay unless
+    one of the same name replaces them.
     """
     out = Path(out_dir)
     check_out(out)
@@ -53,7 +54,7 @@ def replacing_run(out_dir: str | Path) -> Iterator[Path]:
         try:
             (out / STAGING).mkdir()
             yield out / STAGING
-            _swap(out)
+            _swap(out, keep)
         finally:
             _roll_back(out)
 
@@ -104,16 +105,18 @@ def _refuse_foreign(out: Path, names: Iterable[str]) -> None:
         )
 
 
-def _swap(out: Path) -> None:
+def _swap(out: Path, keep: bool) -> None:
     staging, undo = out / STAGING, out / UNDO
     new = sorted(path.relative_to(staging).as_posix() for path in staging.rglob("*") if not path.is_dir())
     old = [name for name in _recorded(out) if (out / name).is_file()]
     _refuse_foreign(out, set(new) - set(old))
+    kept = sorted(set(old) - set(new)) if keep else []
+    old = [name for name in old if name not in kept]
     for name in new:
         with (staging / name).open("r+b") as file:
             os.fsync(file.fileno())
     with writing(staging / RECORD) as record:
-        record.write(json.dumps({"format": FORMAT, "version": VERSION, "files": new}, indent=1).encode())
+        record.write(json.dumps({"format": FORMAT, "version": VERSION, "files": new + kept}, indent=1).encode())
     new.append(RECORD)
     if (out / RECORD).exists():
         old.append(RECORD)

@@ -48,6 +48,13 @@ def short_form(summary: dict[str, Any]) -> str:
     return _render("short.html", summary, SHORT_LINES)
 
 
+def recertified(report: str, summary: dict[str, Any]) -> str:
+    """A written report with the summary's certificate in place of its own. Users' text cannot hold the markers."""
+    before, _, rest = report.partition("<!--certificate-->")
+    part = _environment().get_template("certificate.html").render(s=summary)
+    return before + part + rest.partition("<!--/certificate-->")[2]
+
+
 def _render(template: str, summary: dict[str, Any], lines: int, **values: Any) -> str:
     largest = sorted(enumerate(summary["classes"]), key=lambda pair: -pair[1]["share"])[:lines]
     return (
@@ -61,6 +68,10 @@ def _clip(value: object, length: int = NAME_LENGTH) -> str:
     """The value as text, without its middle if it is long: paths differ at the end, and names at the start."""
     text = str(value)
     return text if len(text) <= length else f"{text[: length // 2]}…{text[1 - length // 2 :]}"
+
+
+def _figure(value: float | None, form: str = ".0%") -> str:
+    return "–" if value is None else format(value, form)
 
 
 def _colour(code: int) -> str:
@@ -78,6 +89,6 @@ def _environment() -> jinja2.Environment:
         "message": lambda text: _clip(text, MESSAGE_LENGTH),
         "colour": _colour,
         "number": "{:,}".format,
-        "figure": lambda value, form=".0%": "–" if value is None else format(value, form),
+        "figure": _figure,
     }
     return environment
