@@ -51,14 +51,14 @@ def short_form(summary: dict[str, Any]) -> str:
 def recertified(report: str, summary: dict[str, Any]) -> str:
     """A written report with the summary's certificate in place of its own. Users' text cannot hold the markers."""
     before, _, rest = report.partition("<!--certificate-->")
-    part = _environment().get_template("certificate.html").render(s=summary)
+    part = environment().get_template("certificate.html").render(s=summary)
     return before + part + rest.partition("<!--/certificate-->")[2]
 
 
 def _render(template: str, summary: dict[str, Any], lines: int, **values: Any) -> str:
     largest = sorted(enumerate(summary["classes"]), key=lambda pair: -pair[1]["share"])[:lines]
     return (
-        _environment()
+        environment()
         .get_template(template)
         .render(s=summary, lines=lines, short=SHORT_LINES, largest=largest, **values)
     )
@@ -79,16 +79,16 @@ def _colour(code: int) -> str:
 
 
 @cache
-def _environment() -> jinja2.Environment:
-    environment = jinja2.Environment(
+def environment() -> jinja2.Environment:
+    made = jinja2.Environment(
         loader=jinja2.PackageLoader("bnm.report"), autoescape=True, undefined=jinja2.StrictUndefined, trim_blocks=True
     )
-    environment.policies["json.dumps_kwargs"] = {"ensure_ascii": False, "separators": (",", ":")}
-    environment.filters |= {
+    made.policies["json.dumps_kwargs"] = {"ensure_ascii": False, "separators": (",", ":")}
+    made.filters |= {
         "name": _clip,
         "message": lambda text: _clip(text, MESSAGE_LENGTH),
         "colour": _colour,
         "number": "{:,}".format,
         "figure": _figure,
     }
-    return environment
+    return made

@@ -20,10 +20,10 @@ def run_text(summary: dict[str, Any]) -> str:
         f"{summary['rows']:,} rows, {len(classes)} classes, {counts['given']:,} labels given.",
         f"Accepted {counts['accepted']:,} ({counts['accepted'] / pool:.0%}), uncertain {counts['uncertain']:,}, "
         f"unreached {counts['unreached']:,}.",
-        _wrapped(summary["estimate"]["message"]),
+        wrapped(summary["estimate"]["message"]),
     ]
     for name, found in summary.get("held_out", {}).items():
-        figures = f"{_interval(found['accuracy'])}, against {_interval(found['baseline'])} from the labels alone."
+        figures = f"{interval(found['accuracy'])}, against {interval(found['baseline'])} from the labels alone."
         lines.append(f"On {found['labels']:,} {name} rows: {figures if found['accuracy'] else found['message']}")
     if summary["scores"]:
         lines.append(f"Changed the scores' label in {summary['scores']['changed']:,} rows.")
@@ -33,7 +33,7 @@ def run_text(summary: dict[str, Any]) -> str:
     if summary["findings"]:
         lines += ["", findings_text(summary, FINDINGS)]
     notes = [*summary["notes"], *_columns(summary["columns"])]
-    return "\n".join([*lines, *([""] if notes else []), *map(_wrapped, notes)])
+    return "\n".join([*lines, *([""] if notes else []), *map(wrapped, notes)])
 
 
 def _columns(columns: list[dict[str, str]]) -> list[str]:
@@ -48,7 +48,7 @@ def findings_text(summary: dict[str, Any], most: int | None = None) -> str:
     findings, lines = summary["findings"], []
     for finding in findings[:most]:
         rows = f" Ids: {first_few(finding['rows'])}." if finding["rows"] else ""
-        lines.append(_wrapped(f"{finding['severity'].capitalize()}: {finding['message']} {finding['advice']}{rows}"))
+        lines.append(wrapped(f"{finding['severity'].capitalize()}: {finding['message']} {finding['advice']}{rows}"))
     if most is not None and len(findings) > most:
         lines.append(f"summary.json has {len(findings) - most} more findings.")
     if most is None and summary["suspects"]:
@@ -61,11 +61,11 @@ def findings_text(summary: dict[str, Any], most: int | None = None) -> str:
 
 
 def evaluation_text(found: dict[str, Any]) -> str:
-    lines = [_wrapped(found["message"])]
+    lines = [wrapped(found["message"])]
     if found["accuracy"]:
         rows = [
-            ("accuracy", _interval(found["accuracy"]), _interval(found["baseline"])),
-            ("balanced accuracy", _interval(found["balanced_accuracy"]), _interval(found["baseline_balanced"])),
+            ("accuracy", interval(found["accuracy"]), interval(found["baseline"])),
+            ("balanced accuracy", interval(found["balanced_accuracy"]), interval(found["baseline_balanced"])),
         ]
         lines += ["", table((f"{found['labels']:,} held-out labels", "BNM (95% interval)", "labels alone"), rows), ""]
         by_class = [
@@ -73,7 +73,7 @@ def evaluation_text(found: dict[str, Any]) -> str:
                 str(one["label"]),
                 one["labels"],
                 f"{one['share']:.1%}",
-                *(_interval(one[name]) for name in ("recall", "precision", "baseline_recall")),
+                *(interval(one[name]) for name in ("recall", "precision", "baseline_recall")),
             )
             for one in found["by_class"]
         ]
@@ -127,9 +127,9 @@ def table(heads: tuple[str, ...], rows: list[Any]) -> str:
     return "\n".join("  ".join(padded(cell, column) for column, cell in enumerate(row)) for row in cells)
 
 
-def _interval(interval: dict[str, float] | None) -> str:
-    return "?" if interval is None else f"{interval['value']:.1%} ({interval['low']:.0%} to {interval['high']:.0%})"
+def interval(figure: dict[str, float] | None) -> str:
+    return "?" if figure is None else f"{figure['value']:.1%} ({figure['low']:.0%} to {figure['high']:.0%})"
 
 
-def _wrapped(text: str) -> str:
+def wrapped(text: str) -> str:
     return textwrap.fill(text, WIDTH, subsequent_indent="  ", break_long_words=False, break_on_hyphens=False)
