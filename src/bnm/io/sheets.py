@@ -16,10 +16,10 @@ REASON = f"{OWN_PREFIX}reason"
 RESERVED = ("id", "label", "confidence", "status", "weight")
 
 
-def check_sheet_out(path: Path, inputs: Iterable[Path] = ()) -> None:
+def check_sheet_out(path: Path, inputs: Iterable[Path] = (), flag: str = "--out") -> None:
     check_table_out(path, inputs)
     if path.exists():
-        raise InputError(f"{path} exists, and may hold labels. Choose another --out, or delete it.")
+        raise InputError(f"{path} exists, and may hold labels. Choose another {flag}, or delete it.")
 
 
 def write_sheet(path: Path, ids: Sequence[str], dataset: Dataset | None, reasons: Sequence[str] | None = None) -> None:
