@@ -5,7 +5,7 @@ import sys
 import typer
 
 from bnm import __version__
-from bnm.cli import asking, assessing, demo, running, splits
+from bnm.cli import asking, assessing, demo, labelling, running, splits
 from bnm.errors import InputError
 
 app = typer.Typer(
@@ -18,6 +18,8 @@ app = typer.Typer(
 for command in (running.run, running.predict, assessing.check, assessing.evaluate, assessing.sweep, demo.demo):
     app.command()(command)
 for command in (asking.suggest, asking.certify):
+    app.command()(command)
+for command in (labelling.label, labelling.store, labelling.studio):
     app.command()(command)
 for command in (splits.split, splits.audit, splits.grow, splits.export):
     app.command()(command)

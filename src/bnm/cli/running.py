@@ -11,6 +11,7 @@ from bnm.cli.data import Data, DataFlags, FileFlags, Method, Precision, Priors, 
 from bnm.cli.terminal import progress_bars, say
 
 if TYPE_CHECKING:
+    from bnm.api.result import Result
     from bnm.io import Dataset
 
 Scores = Annotated[Path | None, Option(metavar="FILE", help="An existing model's probabilities or logits, to correct.")]
@@ -40,7 +41,7 @@ def run(
 ) -> None:
     """Label every row, and mark the labels that are fit to train on."""
     from bnm import io
-    from bnm.api import assessing, outputs
+    from bnm.api import outputs
     from bnm.report.text import run_text
 
     dataset = flags.read(data)
@@ -53,24 +54,40 @@ def run(
             min_margin=numbers(min_margin, "--min-margin"), min_stability=numbers(min_stability, "--min-stability"),
             cap=cap, selection=selection, rounds=rounds, k=k, seed=seed, progress=progress,
         )  # fmt: skip
-        roles = {use.name: use.role for use in result.model.encoder.columns} if result.model.encoder else {}
-        roles |= {name: part for part, name in (("id", dataset.id_column), ("label", dataset.label_column)) if name}
-        reading = {"columns": roles, "date_format": flags.date_format}
-        notes = tuple(dict.fromkeys([*dataset.notes, *result.notes]))
-        result = replace(result, notes=notes, model=replace(result.model, reading=reading))
-        summary = result.summary()
-        summary["held_out"] = {
-            name: asdict(assessing.score_test(result, part.features, part.labels, part.ids, name, refuse_shared=False))
-            for name, part in dataset.held_out.items()
-            if name != "test" or score_test or data.joinpath("test").is_dir()
-        }
-
-        def more(staging: Path) -> None:
-            if beside:
-                io.write_beside(dataset, result.table().select(outputs.COLUMNS), staging / beside_name)
-
-        outputs.write_run(result, out, summary, more)
+        summary = write_folder(result, dataset, flags, out, beside_name if beside else None, score_test)
     say(f"{run_text(summary)}\n\nWrote {out}.")
+
+
+def write_folder(
+    result: "Result",
+    dataset: "Dataset",
+    flags: FileFlags,
+    out: Path,
+    beside: str | None = None,
+    score_test: bool = False,
+) -> dict[str, Any]:
+    """Write the run folder, with the data and its predictions in the file `beside`, and return the summary."""
+    from bnm import io
+    from bnm.api import assessing, outputs
+
+    roles = {use.name: use.role for use in result.model.encoder.columns} if result.model.encoder else {}
+    roles |= {name: part for part, name in (("id", dataset.id_column), ("label", dataset.label_column)) if name}
+    reading = {"columns": roles, "date_format": flags.date_format}
+    notes = tuple(dict.fromkeys([*dataset.notes, *result.notes]))
+    result = replace(result, notes=notes, model=replace(result.model, reading=reading))
+    summary = result.summary()
+    summary["held_out"] = {
+        name: asdict(assessing.score_test(result, part.features, part.labels, part.ids, name, refuse_shared=False))
+        for name, part in dataset.held_out.items()
+        if name != "test" or score_test or dataset.inputs[0].joinpath("test").is_dir()
+    }
+
+    def more(staging: Path) -> None:
+        if beside:
+            io.write_beside(dataset, result.table().select(outputs.COLUMNS), staging / beside)
+
+    outputs.write_run(result, out, summary, more)
+    return summary
 
 
 @with_flags

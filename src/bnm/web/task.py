@@ -1,7 +1,7 @@
 """All that the page knows of what is being labelled. `serve` takes any `Task`.
 
-Rows are positions in `Task.identity`, and classes are text. `refit`, `export` and the audit run on one background
-thread, while `show`, `given` and `Fit.likeliest` are called from others and must be quick.
+Rows are positions in `Task.identity`, and classes are text. `refit` and `export` run on one background thread,
+while `show`, `given` and `Fit.likeliest` are called from others and must be quick.
 """
 
 from collections.abc import Callable, Collection, Mapping, Sequence
@@ -57,5 +57,5 @@ class Task(Protocol):
     def refit(self, answers: Mapping[int, str], passed: Collection[int]) -> Fit:
         """Learn from `answers`, which override `given` and may be none. Rows in `passed` stay out of the queue."""
 
-    def export(self, fit: Fit, notes: Sequence[str], certificate: Any) -> str:
+    def export(self, fit: Fit, notes: Sequence[str], certificates: Sequence[Any]) -> str:
         """Write the outputs, and return a sentence that says where. `notes` tell what the store holds."""
