@@ -49,7 +49,7 @@ def observe(task: Task, graph: bnm.Graph) -> tuple[np.ndarray, np.ndarray]:
     terms = np.column_stack(
         [signs @ factors[name][:4] + factors[name][4:][standing.guess] for name in trust.COEFFICIENTS]
     )
-    right = learned.present[standing.guess] == task.truth[result._evidence.rows]
+    right = result.classes[learned.present[standing.guess]] == task.truth[result._evidence.rows]
     pool = np.arange(len(sample.y), len(right))[: len(sample.copies) // BINS * BINS]
     order = pool[np.argsort(signs[pool, 0])].reshape(BINS, -1)
     return terms[order].astype(np.float32), right[order]
@@ -58,17 +58,18 @@ def observe(task: Task, graph: bnm.Graph) -> tuple[np.ndarray, np.ndarray]:
 def loss(coefficients: np.ndarray, runs: list[Run]) -> tuple[float, np.ndarray]:
     total, gradient = 0.0, np.zeros(len(coefficients))
     for run in runs:
-        p = expit(run.terms @ coefficients)
+        odds = run.terms @ coefficients
+        p = expit(odds)
         gaps = (p - run.right).mean(axis=1, keepdims=True)
         smooth = np.sqrt(gaps**2 + 1e-4)
-        total += run.weight * (smooth.mean() - LOG_LOSS * np.log(np.where(run.right, p, 1 - p) + 1e-9).mean())
+        total += run.weight * (smooth.mean() + LOG_LOSS * np.logaddexp(0, np.where(run.right, -odds, odds)).mean())
         slope = gaps / smooth * p * (1 - p) + LOG_LOSS * (p - run.right)
         gradient += run.weight * np.tensordot(slope, run.terms, 2) / p.size
-    return total, gradient
+    return total / len(runs), gradient / len(runs)
 
 
 def fit(runs: list[Run]) -> np.ndarray:
-    return minimize(loss, np.array(list(trust.COEFFICIENTS.values())), (runs,), jac=True, method="L-BFGS-B", tol=1e-6).x
+    return minimize(loss, np.array(list(trust.COEFFICIENTS.values())), (runs,), jac=True, method="L-BFGS-B", tol=1e-8).x
 
 
 def main(folder: str) -> None:
@@ -81,6 +82,10 @@ def main(folder: str) -> None:
                 Run(family, protocol, weight / draws, *observe(task, graph))
                 for task in tasks(data, protocol, folder, draws, SEED)
             ]
+    summarise(runs)
+
+
+def summarise(runs: list[Run]) -> None:
     overall = fit(runs)
     apart = [fit([run for run in runs if run.family != family]) for family in range(3)]
     print(dict(zip(trust.COEFFICIENTS, overall.round(2).tolist(), strict=True)))

@@ -17,7 +17,6 @@ from sklearn.decomposition import PCA
 
 import bnm
 from benchmarks.large_inputs import grow
-from bnm.graph.neighbors import search
 from bnm.graph.threads import blocks
 
 K = 15
@@ -142,10 +141,7 @@ def nn_descent(Z: np.ndarray, judge: Judge) -> Settings:
 
 def ours(Z: np.ndarray, judge: Judge) -> Settings:
     """The default, which has no settings."""
-    if hasattr(bnm, "nearest_neighbors"):
-        yield "default", lambda: bnm.nearest_neighbors(Z, K)[0]
-    else:
-        yield "default", lambda: search(Z, K, np.random.default_rng(0)).ids
+    yield "default", lambda: bnm.nearest_neighbors(Z, K)[0]
 
 
 METHODS = {"bnm": ours, "faiss IVF": faiss_ivf, "faiss HNSW": faiss_hnsw, "pynndescent": nn_descent}

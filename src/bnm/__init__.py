@@ -22,6 +22,7 @@ _HOMES = {
     "estimator": ("BNMClassifier", "LabeledFolds"),
     "learn.rounds": ("Fit", "Pseudo", "self_train"),
     "learn.selection": ("Selection",),
+    "trace.linking": ("Links", "trace_links"),
 }
 __all__ = sorted(name for names in _HOMES.values() for name in names)
 
@@ -41,6 +42,7 @@ if TYPE_CHECKING:
     from bnm.estimator import BNMClassifier, LabeledFolds
     from bnm.learn.rounds import Fit, Pseudo, self_train
     from bnm.learn.selection import Selection
+    from bnm.trace.linking import Links, trace_links
 
 
 def __getattr__(name: str) -> Any:

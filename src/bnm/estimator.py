@@ -1,6 +1,7 @@
 """BNM as a scikit-learn classifier."""
 
 from collections.abc import Iterator
+from dataclasses import replace
 from os import PathLike
 from typing import Any
 
@@ -25,7 +26,7 @@ class BNMClassifier(ClassifierMixin, BaseEstimator):
     """Semi-supervised classifier. `fit` takes every row, with -1, None or NaN as the label of an unlabelled one.
 
     The parameters are those of `bnm.run`. Fitted, it has `classes_`; `transduction_` and `label_distributions_`, the
-    labels and probabilities of the fitted rows; and `result_`, the whole `Result`.
+    labels and probabilities of the fitted rows; `result_`, the whole `Result`; and `model_`, which can be saved.
     """
 
     def __init__(
@@ -67,6 +68,12 @@ class BNMClassifier(ClassifierMixin, BaseEstimator):
         self.result_ = run(X, y, seed=seed, **options)
         self.classes_, self.transduction_ = self.result_.classes, self.result_.labels
         self.label_distributions_ = self.result_.proba.astype(np.float64)
+        # Matrix products round by the size of a batch, so the fitted rows' own figures are kept, and given back.
+        self.model_ = self.result_.model
+        if self.method == "auto":
+            firsts = np.unique(self.result_._problem.graph.core.node, return_index=True)[1]
+            labeller = replace(self.model_.labeller, settled=self.result_._outcome.opinion[firsts])
+            self.model_ = replace(self.model_, labeller=labeller)
         return self
 
     def predict(self, X: Any) -> np.ndarray:
@@ -79,7 +86,7 @@ class BNMClassifier(ClassifierMixin, BaseEstimator):
     def predict_result(self, X: Any) -> NewPrediction:
         """Labels for new rows, with their confidence and status."""
         check_is_fitted(self)
-        return self.result_.model.predict(self._rows(X, reset=False))
+        return self.model_.predict(self._rows(X, reset=False))
 
     def score(self, X: Any, y: Any, sample_weight: Any = None) -> float:
         """Accuracy on the labelled rows. Unlabelled ones are never scored."""
@@ -99,7 +106,8 @@ class BNMClassifier(ClassifierMixin, BaseEstimator):
         """Numbers are checked as scikit-learn checks them. Frames, texts and paths are left to the encoder."""
         if as_frame(X) is not None:
             return validate_data(self, X, reset=True, skip_check_array=True) if reset else X
-        if np.ndim(X[:1] if isinstance(X, list) else X) == 1 and isinstance(next(iter(X), 0), str | PathLike):
+        flat = isinstance(X, list | tuple) or getattr(X, "ndim", None) == 1
+        if flat and any(isinstance(row, str | PathLike) for row in X):
             return X
         return validate_data(self, X, reset=reset, accept_sparse="csr")
 

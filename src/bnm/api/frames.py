@@ -7,6 +7,7 @@ from typing import Any
 import numpy as np
 import scipy.sparse as sp
 
+from bnm.encode import inputs
 from bnm.errors import InputError, first_few
 
 
@@ -23,10 +24,8 @@ def as_frame(X: Any) -> Any:
     """`X` as a narwhals frame, or None if it is no data frame."""
     if X is None or isinstance(X, np.ndarray | list | tuple) or sp.issparse(X):
         return None
-    import narwhals
-
-    frame = narwhals.from_native(X, eager_only=True, pass_through=True)
-    return frame if isinstance(frame, narwhals.DataFrame) else None
+    frame = inputs.as_frame(X, "X")
+    return frame if hasattr(frame, "columns") else None
 
 
 def split_frame(X: Any, y: Any) -> Columns:

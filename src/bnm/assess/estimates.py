@@ -89,7 +89,7 @@ def estimate(
     tried = (ours >= 0).any(axis=1)
     y, ours, alone = y[tried], ours[tried], alone[tried]
     if len(y) < LEAST_LABELS or len(np.unique(y)) < 2:
-        message = f"Cannot tell yet: only {len(y)} labels can be held out. Label at least four rows of each class."
+        message = f"Cannot tell yet: too few labels ({len(y)}) can be held out. Label at least four rows of each class."
         return Estimate("cannot tell yet", message, len(y))
 
     def rate(hit: np.ndarray) -> np.ndarray:
@@ -120,7 +120,10 @@ def estimate(
     error = Z * float(np.sqrt((square - centre**2) / (size + 2)))
     change = Interval(gain, min(centre - error, gain), max(centre + error, gain))
     accuracy, baseline, needed = pooled(right), pooled(base), None
-    figures = f"about {accuracy.value:.0%} right, against {baseline.value:.0%} from the labels alone"
+    figures = (
+        f"about {accuracy.value:.0%} right ({accuracy.low:.0%} to {accuracy.high:.0%}), against {baseline.value:.0%} "
+        "from the labels alone"
+    )
     points = f"{100 * gain:+.1f} points ({100 * change.low:+.1f} to {100 * change.high:+.1f})"
     if doubt:
         verdict, message = (
@@ -134,6 +137,10 @@ def estimate(
     else:
         needed = max(int(np.ceil(len(y) * ((error / max(abs(gain), SMALLEST_GAIN)) ** 2 - 1))), 0)
         more = f"about {needed:,} more labels would settle it" if needed else "any gain is too small to matter"
+        if needed and abs(gain) < SMALLEST_GAIN:
+            more = (
+                f"about {needed:,} more labels would show a gain of {100 * SMALLEST_GAIN:.0f} points, if there is one"
+            )
         verdict, message = (
             "unsettled",
             f"Not settled: {figures}. The difference of {points} is inside the noise; {more}.",

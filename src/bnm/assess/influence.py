@@ -3,6 +3,7 @@
 import numpy as np
 
 from bnm.graph.build import Graph
+from bnm.graph.exact import lowest
 from bnm.learn.experts import FIRST
 from bnm.learn.logistic import softmax
 from bnm.learn.methods import Outcome
@@ -35,5 +36,6 @@ def influence(outcome: Outcome, graph: Graph | None, rows: np.ndarray, count: in
     guess = outcome.opinion.proba[rows].argmax(axis=1)
     mine = (guess[:, None] == outcome.codes[labelled]) & outcome.opinion.reached[rows, None]
     shares = softmax(np.where(mine, SHARPNESS * likeness, -100)) * mine
-    best = np.argsort(-shares, axis=1, kind="stable")[:, :count]
+    best = lowest(-shares, min(count, len(labelled)))
+    best = np.take_along_axis(best, np.argsort(-np.take_along_axis(shares, best, axis=1), axis=1), axis=1)
     return labelled[best], np.take_along_axis(shares, best, axis=1)

@@ -105,7 +105,7 @@ def corner(evidence: Evidence) -> Finding | None:
 
 
 def shift(evidence: Evidence) -> Finding | None:
-    """A nearest-mean classifier of labelled against unlabelled rows, within classes, each label left out of its mean."""
+    """A nearest-mean classifier of labelled against unlabelled rows, within classes, leaving each label out."""
     learned = evidence.learned
     sample, labels = learned.sample, len(learned.sample.y)
     pool = len(sample.copies)

@@ -21,7 +21,7 @@ WHY = {
     acceptance.FEW_LABELS: "too few labels vouch for them",
     acceptance.RARE: "they are too rare to stand apart from false alarms",
     acceptance.CONTRADICTED: "held-out labels contradict the confident rows",
-    acceptance.UNTESTED: "there is no label that the scores were not trained on",
+    acceptance.UNTESTED: "no label is there to test the scores",
 }
 
 
@@ -105,7 +105,7 @@ def accepted(outcome: Outcome, classes: list[object], priors: np.ndarray | None)
         why = next((WHY[reason] for reason in reasons[starved] if reason), WHY[acceptance.UNSURE])
         rate = passed[starved].sum() / found[starved].sum()
         message = (
-            f"{first_few(classes[c] for c in starved)}: {rate:.0%} of their rows are accepted, against "
+            f"Only {rate:.0%} of the rows predicted as {first_few(classes[c] for c in starved)} are accepted, against "
             f"{share:.0%} of all, because {why}."
         )
         findings.append(
@@ -113,7 +113,7 @@ def accepted(outcome: Outcome, classes: list[object], priors: np.ndarray | None)
                 "drowned class",
                 "warning",
                 message,
-                "Label more rows of them, such as these.",
+                "Label more such rows, like these.",
                 float(rate),
                 doubtful(starved),
             )

@@ -5,7 +5,7 @@ import sys
 import typer
 
 from bnm import __version__
-from bnm.cli import asking, assessing, demo, labelling, running, splits
+from bnm.cli import asking, assessing, demo, labelling, running, splits, trace
 from bnm.errors import InputError
 
 app = typer.Typer(
@@ -21,7 +21,7 @@ for command in (asking.suggest, asking.certify):
     app.command()(command)
 for command in (labelling.label, labelling.store, labelling.studio):
     app.command()(command)
-for command in (splits.split, splits.audit, splits.grow, splits.export):
+for command in (splits.split, splits.audit, splits.grow, splits.export, trace.trace):
     app.command()(command)
 
 

@@ -59,7 +59,7 @@ def evaluate(
     dataset = flags.read(data)
     extra: dict[str, Any] = {}
     if test is not None:
-        held = flags.read(test, labels=test_labels, classes=None)
+        held = flags.read(test, labels=test_labels, classes=None, store=None)
         extra = {"test": (held.features, held.labels), "test_ids": held.ids}
     with progress_bars() as progress:
         found = bnm.evaluate(

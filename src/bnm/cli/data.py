@@ -50,9 +50,11 @@ class FileFlags:
 
     def options(self, **changes: Any) -> Any:
         from bnm.io import ReadOptions
+        from bnm.io.store import NO_STORE
 
         mine = {field.name: getattr(self, field.name, None) for field in fields(ReadOptions)}
         mine["use"] = pairs(mine["use"], "--use")
+        mine["store"] = getattr(self, "store", NO_STORE)  # A command without the flag has no use for labels.
         return ReadOptions(**{name: value for name, value in (mine | changes).items() if value not in (None, [], ())})
 
 

@@ -101,6 +101,8 @@ def _frame_table(frame: Any, name: str) -> Table:
 def _cells(series: Any) -> tuple[np.ndarray, bool]:
     import narwhals.stable.v2 as nw
 
+    if series.dtype == nw.Struct:
+        raise InputError(f"Column {series.name!r} holds records. Give their fields columns of their own, or ignore it.")
     categorical = series.dtype in (nw.Categorical, nw.Enum)
     # to_numpy would pad every string to the length of the longest.
     values = _objects(series.to_list()) if categorical or series.dtype == nw.String else series.to_numpy()

@@ -23,6 +23,7 @@ DENSE_COLUMNS = 1_024
 # A table's rows, at a mean square length of 1, are lifted this far along one more axis before they are made unit
 # length. Outliers are drawn in, as with cosine, yet rows near the centre stay together.
 LIFT = 0.7
+OUTLIER = 3
 # An axis with less than this share of the largest variance is rounding noise.
 RANK_TOLERANCE = 1e-7
 BLOCK_VALUES = 2**19
@@ -81,6 +82,11 @@ class Space:
 def on_sphere(rows: np.ndarray, lift: float) -> np.ndarray:
     """Rows (n, r) at unit length, after one more column of `lift` if that is not zero. May overwrite `rows`."""
     return unit(np.hstack([rows, np.full((len(rows), 1), lift, np.float32)]) if lift else rows)
+
+
+def off_sphere(Z: np.ndarray, lift: float) -> np.ndarray:
+    """Undo the lift, so that a row's distance from the centre counts in full, up to that of a plain outlier."""
+    return Z[:, :-1] * (lift / np.maximum(Z[:, -1:], lift / OUTLIER)) if lift else Z
 
 
 def fit_space(

@@ -38,7 +38,7 @@ def by_products(frame: pl.DataFrame) -> list[str]:
 
 def identity_of(ids: pl.Series, frame: pl.DataFrame, matrix: Any, key: str | None, label: str | None) -> Identity:
     """Of the rows of `frame` and `matrix`, whose ids and labels are in the columns `key` and `label`."""
-    cells = frame.drop({key, label, *by_products(frame)} & set(frame.columns))
+    cells = frame.drop(name for name in (key, label, *by_products(frame)) if name)
     return Identity(ids, key and name_key(key), cells if cells.width else None, matrix)
 
 

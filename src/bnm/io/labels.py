@@ -9,6 +9,7 @@ from dataclasses import dataclass
 from typing import Any
 
 import numpy as np
+import polars as pl
 
 from bnm.errors import InputError, first_few
 
@@ -123,6 +124,11 @@ def _distinct(y: Any, name: str) -> tuple[list[Any], np.ndarray]:
         if len(y.columns) != 1:
             raise InputError(f"{name} must be one column of labels, but has the columns {first_few(y.columns)}.")
         y = y[y.columns[0]]
+    if isinstance(y, pl.Series) and len(y) and y.dtype == pl.String:
+        # A column read from a file: a million cells need not become Python objects.
+        seen_once = y.unique(maintain_order=True)
+        places = y.replace_strict(seen_once, pl.int_range(len(seen_once), eager=True), return_dtype=pl.Int64)
+        return seen_once.to_list(), places.to_numpy()
     if hasattr(y, "to_list"):
         y = y.to_list()  # A series' to_numpy would turn integers beside empty cells into floats.
     array = np.asarray(y) if hasattr(y, "__array__") else np.array(y, dtype=object)

@@ -14,6 +14,10 @@ SCALE_SPREAD = 0.3
 BIAS_SPREAD = 0.7
 # An expert's prior weight goes as its cut to minus this power, by labels a class: held-out labels know better.
 SMOOTHNESS = {1: (4.0,), 4: (1.0,), 16: (0.0,)}
+# Among formless rows, up to this share of the weight moves to the plain expert, in full from this cut.
+GUESSED, GAPLESS_CUT = 0.8, 0.04
+# The plain expert's place among the scores.
+PLAIN = 3
 ITERATIONS = 50
 # The count that stands in for a class with no held-out label.
 ABSENT = 0.3
@@ -38,6 +42,10 @@ def prior_weights(usual: np.ndarray, scores: np.ndarray, sample: Sample) -> np.n
     """The `usual` weights, moved towards the experts whose labelling of the pool follows its clusters best."""
     cuts = np.array([sample.cut(expert[sample.pool]) for expert in scores])
     moved = usual * cuts ** -by_depth(sample.depth, SMOOTHNESS)[0]
+    if sample.formless:
+        # With no clusters to follow, a labelling that has no clear gap is only a guess at where to cut the cloud.
+        guessed = min(cuts.min() / GAPLESS_CUT, 1) * GUESSED
+        moved = (1 - guessed) * moved / moved.sum() + guessed * (np.arange(len(usual)) == PLAIN)
     return moved * usual.sum() / moved.sum()
 
 

@@ -12,7 +12,7 @@ from bnm.graph.weights import normalised
 from bnm.learn.acceptance import PRECISION, Acceptance, set_gates
 from bnm.learn.anchors import NEIGHBOURS, near_weights
 from bnm.learn.blend import Blend
-from bnm.learn.coverage import Coverage, fit_coverage, reached_regions
+from bnm.learn.coverage import FARTHEST, Coverage, fit_coverage, reached_regions
 from bnm.learn.experts import FIRST, SECOND
 from bnm.learn.gates import Opinion, draw_resamples, flattened, stability
 from bnm.learn.logistic import softmax
@@ -26,6 +26,10 @@ from bnm.progress import Progress, silent
 COVERED, COVERED_HUDDLED = 0.9, 0.25
 # Where labels are few, so that the share is uncertain, the limit is wider by this over their number.
 COVERED_SLACK = 8.0
+# Rows of no known class lie in thin parts of the pool. If more of the pool than of the labels is thinner than this
+# share of the labels, by this many standard errors, such rows are not vouched for; but this share of the pool always
+# is.
+THIN, THIN_Z, THICK = 0.78, 2.5, 0.68
 
 
 @dataclass(frozen=True)
@@ -36,6 +40,7 @@ class Judge:
     trust: Trust
     coverage: Coverage
     widest_gap: float
+    widest_radius: float
     resamples: np.ndarray
 
     def judge(self, rows: Rows) -> Opinion:
@@ -49,7 +54,9 @@ class Judge:
         gaps, reached = self.coverage.gaps(rows, guess), self.coverage.reaches(rows)
         proba = self.trust(raw, row_signs(raw, gaps, rows, self.coverage, self.trust.usual_gap))
         proba[~reached] = flattened(guess[~reached], logits.shape[1])
-        return Opinion(proba, steadiness * reached, reached, gaps <= self.widest_gap)
+        return Opinion(
+            proba, steadiness * reached, reached, (gaps <= self.widest_gap) & (rows.radius <= self.widest_radius)
+        )
 
     @cached_property
     def _votes(self) -> tuple[np.ndarray, np.ndarray]:
@@ -98,12 +105,12 @@ def fit_default(
     standing, coverage = stand(sample, logits), fit_coverage(graph, sample)
     gaps = coverage.gaps(sample.rows, standing.guess)
     usual_gap = float(np.median(gaps[sample.pool] if len(sample.copies) else gaps))
-    trust = fit_trust(terms(sample, crossed, standing), usual_gap)
+    trust = fit_trust(terms(sample, crossed, standing), usual_gap, sample.depth)
     resamples = draw_resamples(max(atlas.ids.shape[1], NEIGHBOURS), rng)
-    judge = Judge(panel, trust, coverage, _widest_gap(sample, coverage, standing), resamples)
+    judge = Judge(panel, trust, coverage, _widest_gap(sample, coverage, standing), _widest_radius(sample), resamples)
     opinion = judge.conclude(sample.rows, logits, np.ones(len(logits), np.float32))
     # The fitted weights and biases have seen the held-out labels, which would flatter a test against chance.
-    signal = separation(sample, Blend(crossed.prior, np.zeros(classes))(crossed.scores), rng)
+    signal = separation(sample, Blend(crossed.prior, np.zeros(classes))(crossed.scores), crossed.scores[-1])
     acceptance = set_gates(sample, standing, opinion, precision, NOISE if signal.verdict == NOISE else "")
     return Learned(present, judge, acceptance, sample, crossed, standing, opinion, signal)
 
@@ -112,8 +119,19 @@ def _widest_gap(sample: Sample, coverage: Coverage, standing: Standing) -> float
     """The farthest that a row may be from a label of its class, judged by how far the labels are from each other."""
     paired = np.flatnonzero(sample.counts[sample.y] > 1)
     if not len(paired):
-        return 4.0
+        return FARTHEST
     gaps = coverage.gaps(sample.rows[paired], sample.y[paired])
     if standing.huddle.found:
         return float(np.quantile(gaps, COVERED_HUDDLED))
     return float(np.quantile(gaps, COVERED) * (1 + COVERED_SLACK / len(paired)))
+
+
+def _widest_radius(sample: Sample) -> float:
+    """The farthest that a row may be from its own neighbours."""
+    labels, pool = sample.rows.radius[: len(sample.y)], sample.rows.radius[sample.pool]
+    limit = np.quantile(labels, THIN)
+    if not len(pool) or np.mean(pool > limit) - (1 - THIN) < THIN_Z * np.sqrt(
+        THIN * (1 - THIN) * (1 / len(labels) + 1 / len(pool))
+    ):
+        return FARTHEST
+    return float(max(limit, np.quantile(pool, THICK)))

@@ -10,7 +10,7 @@ import numpy as np
 from bnm.graph.atlas import Rows
 from bnm.graph.build import Graph
 from bnm.graph.diffusion import Walk, edge_matrix
-from bnm.graph.space import Projection
+from bnm.graph.space import Projection, off_sphere
 from bnm.graph.weights import normalised
 from bnm.learn import shares
 from bnm.learn.anchors import Anchors
@@ -43,7 +43,9 @@ ROUND_WEIGHTS = (0.5, 0.7)
 LABEL_WEIGHT = 0.2
 ROUND_SHRINKAGE = 2
 # exp(-sharpness × squared distance), on unit rows; the ridge penalty; and the factor that turns its output to log odds.
-KERNEL_SHARPNESS = 2
+# The sharpness is within these, and such that the kernel falls by this much from one label to the next.
+KERNEL_SHARPNESS = (2, 50)
+KERNEL_FALL = 0.3
 KERNEL_RIDGE = 0.1
 KERNEL_GAIN = 5
 # The kernel's solve is cubic in the labels, so it takes at most this many.
@@ -54,11 +56,14 @@ KERNEL_LABELS = 2_000
 class FirstExperts:
     regional: np.ndarray  # (3, regions, classes): the scores of all but the plain expert
     plain: Linear
+    lift: float
 
     def scores(self, rows: Rows) -> np.ndarray:
         """(4, m, classes). A row takes the mean of its neighbours' regional scores."""
         mean = edge_matrix(rows.regions, rows.weights, self.regional.shape[1])
-        return centred(np.stack([*(mean @ scores for scores in self.regional), self.plain(rows.Z)]))
+        return centred(
+            np.stack([*(mean @ scores for scores in self.regional), self.plain(off_sphere(rows.Z, self.lift))])
+        )
 
 
 @dataclass(frozen=True)
@@ -69,6 +74,7 @@ class SecondExperts:
     anchor_scores: np.ndarray  # (a, classes) diffusion over the anchors' own graph
     landmarks: np.ndarray  # (l, d) labelled rows through the lens
     kernel: np.ndarray  # (l, classes)
+    sharpness: float
     discriminant: Linear
 
     def scores(self, rows: Rows, near: np.ndarray | None = None) -> tuple[np.ndarray, np.ndarray]:
@@ -77,7 +83,7 @@ class SecondExperts:
         if near is None:
             near = self.anchors.nearest(seen, rows.node)
         graph = self.anchors.mean(near) @ self.anchor_scores
-        kernel = _kernel(seen, self.landmarks) @ self.kernel
+        kernel = _kernel(seen @ self.landmarks.T, self.sharpness) @ self.kernel
         return centred(np.stack([self.focused(seen), graph, kernel, self.discriminant(rows.Z)])), near
 
 
@@ -92,7 +98,8 @@ def fit_first(graph: Graph, sample: Sample, taught: np.ndarray) -> FirstExperts:
     spread = diffusion(graph.walk, regions, y, sample.classes, *(DIFFUSION_MERGED if graph.merged else DIFFUSION))
     smoothed = fit_logistic(graph.smooth[regions], y, sample.classes)(graph.smooth)
     settled = settle(graph, regions, y, 0.5 * spread + 0.7 * smoothed)
-    return FirstExperts(np.stack([spread, smoothed, settled]), fit_logistic(sample.rows.Z[taught], y, sample.classes))
+    plain = fit_logistic(off_sphere(sample.rows.Z[taught], graph.atlas.lift), y, sample.classes)
+    return FirstExperts(np.stack([spread, smoothed, settled]), plain, graph.atlas.lift)
 
 
 def settle(graph: Graph, regions: np.ndarray, y: np.ndarray, start: np.ndarray) -> np.ndarray:
@@ -127,9 +134,12 @@ def fit_second(sample: Sample, taught: np.ndarray, first: np.ndarray, lift: floa
     # Each class's first labels come first, so that a cut keeps every class.
     some = np.argsort(rank_in_class(y), kind="stable")[:KERNEL_LABELS]
     landmarks = seen[taught[some]]
-    gram = _kernel(landmarks, landmarks) + np.diag(KERNEL_RIDGE / balancing(y[some]))
+    cosines = landmarks @ landmarks.T
+    gap = 2 - 2 * float(np.median((cosines - 2 * np.eye(len(some), dtype=np.float32)).max(axis=1)))
+    sharpness = float(np.clip(KERNEL_FALL / max(gap, TINY), *KERNEL_SHARPNESS))
+    gram = _kernel(cosines, sharpness) + np.diag(KERNEL_RIDGE / balancing(y[some]))
     kernel = KERNEL_GAIN * np.linalg.solve(gram, targets[some] - 1 / classes)
-    experts = SecondExperts(lens, focused, anchors, spread, landmarks, kernel, linear)
+    experts = SecondExperts(lens, focused, anchors, spread, landmarks, kernel, sharpness, linear)
     return experts, experts.scores(sample.rows, near)[0]
 
 
@@ -142,6 +152,6 @@ def diffusion(
     return np.log(normalised(walk.diffuse(sources, decay, steps) + np.float32(TINY)) + np.float32(floor / classes))
 
 
-def _kernel(rows: np.ndarray, landmarks: np.ndarray) -> np.ndarray:
+def _kernel(cosines: np.ndarray, sharpness: float) -> np.ndarray:
     """The Gaussian kernel of unit rows, plus 1 in place of an intercept."""
-    return np.exp(2 * KERNEL_SHARPNESS * (rows @ landmarks.T - 1)) + 1
+    return np.exp(2 * sharpness * (cosines - 1)) + 1

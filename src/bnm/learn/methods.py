@@ -125,6 +125,8 @@ def run_default(
         )
     if settings.selection is not None:
         labeller = replace(labeller, gates=_gates_of(pseudo, settings))
+    elif settings.cap is not None:
+        labeller = replace(labeller, gates=replace(labeller.gates, confidence=pseudo.lines(settings.classes)))
     return replace(first, labeller=labeller, opinion=last.opinion, pseudo=pseudo, rounds=tuple(history))
 
 
@@ -165,5 +167,7 @@ def run_classic(
     # New rows hear every label, the probe's too.
     voters = replace(ballot.voters, labels=np.maximum(codes, pseudo.labels))
     gates = ballot.gates if settings.selection is None else _gates_of(pseudo, settings)
-    labeller = Labeller(atlas, voters, np.arange(settings.classes), gates, Given.of(rows, codes[rows]), ballot.opinion)
+    # The quantile, the spread and the cap judge a row against the others, so their verdict on fitted rows is stored.
+    settled = replace(ballot.opinion, covered=pseudo.labels >= 0)
+    labeller = Labeller(atlas, voters, np.arange(settings.classes), gates, Given.of(rows, codes[rows]), settled)
     return Outcome(labeller, ballot.opinion, codes, pseudo, tuple(history))

@@ -9,7 +9,9 @@ from bnm.graph.threads import in_parallel
 from bnm.learn import shares
 from bnm.learn.blend import Blend, fit_blend, prior_weights
 from bnm.learn.experts import FIRST, FirstExperts, SecondExperts, fit_first, fit_second
+from bnm.learn.logistic import softmax
 from bnm.learn.sample import Sample, by_depth
+from bnm.learn.selection import rank_in_class
 from bnm.progress import Progress, silent
 
 # Prior weights by labels a class, in the order of `experts.FIRST` and `experts.SECOND`.
@@ -21,6 +23,9 @@ WEIGHTS = {
 }
 # The weight that the plain expert takes on its own.
 PLAIN_WEIGHT = 1.5
+# The second experts follow single labels closely, so they skip those that are likelier wrong than right if this share
+# of labels is mistaken; but at most one in so many of a class.
+SLIP, DOUBTED_ONE_IN = 0.1, 5
 STAGE = "Learning"
 
 
@@ -57,8 +62,10 @@ def fit_panel(
     usual = by_depth(sample.depth, FIRST_WEIGHTS)
     teacher = fit_blend(early[:, held], sample.y[held], prior_weights(usual, early, sample))
 
+    doubted = _doubted(teacher(early[:, held]), sample)
+
     def second_stage(fold: int) -> tuple[SecondExperts, np.ndarray]:
-        return fit_second(sample, sets[fold], teacher.mix(firsts[fold][1]), graph.atlas.lift)
+        return fit_second(sample, sets[fold][~doubted[sets[fold]]], teacher.mix(firsts[fold][1]), graph.atlas.lift)
 
     seconds = in_parallel(second_stage, range(len(sets)), lambda done, total: progress(STAGE, total + done, 2 * total))
     scores = np.concatenate([early, _crossed([scores for _, scores in seconds], sample)])
@@ -71,6 +78,18 @@ def fit_panel(
     guesses = [blend(np.concatenate([a[1], b[1]])).argmax(axis=1) for a, b in zip(firsts, seconds, strict=True)]
     plain = (PLAIN_WEIGHT * scores[FIRST.index("plain")] + offsets).argmax(axis=1)
     return Panel(first, seconds[-1][0], blend), CrossFit(scores, prior, even, np.stack(guesses), plain)
+
+
+def _doubted(logits: np.ndarray, sample: Sample) -> np.ndarray:
+    """The labels that are likelier wrong than right, given their held-out `logits`."""
+    held, doubted = sample.held, np.zeros(len(sample.y), bool)
+    y = sample.y[held]
+    if len(held):
+        own = softmax(logits + np.log(sample.counts))[np.arange(len(y)), y]
+        slip = SLIP * (1 - own) / (sample.classes - 1)
+        suspect = slip > (1 - SLIP) * own
+        doubted[held] = suspect & (rank_in_class(y, own) < sample.counts[y] // DOUBTED_ONE_IN)
+    return doubted
 
 
 def _crossed(scores: list[np.ndarray], sample: Sample) -> np.ndarray:

@@ -8,6 +8,8 @@ import numpy as np
 from bnm.graph.atlas import Rows
 from bnm.graph.build import Graph
 from bnm.graph.exact import exact
+from bnm.graph.scaling import unit
+from bnm.graph.space import off_sphere
 
 # More pool rows than this add about 0.1 points of accuracy, for a cost that grows as their square.
 POOL_ROWS = 2_500
@@ -18,7 +20,10 @@ FOLDS = 4
 # Neighbours inside the sample, by which the smoothness of a labelling is judged.
 CUT_NEIGHBOURS = 6
 # Added to both sides of the cut ratio, so that it is 1 for a labelling with one class.
-CUT_FLOOR = 0.01
+CUT_FLOOR = 0.003
+# Rows are formless if shuffling each axis on its own adds less than this to the log volume of their neighbourhoods.
+FORMLESS = 0.5
+FORM_ROWS, LEAST_FORM_ROWS = 1_000, 60
 
 
 @dataclass(frozen=True)
@@ -31,6 +36,7 @@ class Sample:
     fold: np.ndarray  # (labels,) the fold that holds the label out; -1 for a class's only label, which none can spare
     copies: np.ndarray  # (pool,) how many rows each pool node stands for
     near: np.ndarray  # (pool, 6) neighbours, as positions in the pool
+    formless: bool  # whether the pool shows no structure beyond that of each axis alone
 
     @property
     def pool(self) -> slice:
@@ -86,7 +92,25 @@ def draw_sample(
     rows = graph.atlas.rows(np.concatenate([nodes, pool]))
     enough = len(pool) > 2 * CUT_NEIGHBOURS
     near = exact(rows.Z[len(y) :], CUT_NEIGHBOURS)[0] if enough else np.empty((len(pool), 0), np.int32)
-    return Sample(rows, y, classes, deal(y, FOLDS, rng, groups), np.bincount(graph.node)[pool], near)
+    return Sample(
+        rows,
+        y,
+        classes,
+        deal(y, FOLDS, rng, groups),
+        np.bincount(graph.node)[pool],
+        near,
+        _formless(rows.Z[len(y) :], graph.atlas.lift, rng),
+    )
+
+
+def _formless(Z: np.ndarray, lift: float, rng: np.random.Generator) -> bool:
+    if len(Z) < LEAST_FORM_ROWS:
+        return False
+    rows = off_sphere(Z[:FORM_ROWS], lift)
+    # Cosine has made every row one length, which shuffled rows must be too.
+    real, shuffled = (some if lift else unit(some) for some in (rows.copy(), rng.permuted(rows, axis=0)))
+    near, far = (np.log(exact(some, 5)[1][:, -1] + 1e-9).mean() for some in (real, shuffled))
+    return bool((far - near) * rows.shape[1] < FORMLESS)
 
 
 def deal(y: np.ndarray, folds: int, rng: np.random.Generator, groups: np.ndarray | None = None) -> np.ndarray:

@@ -20,6 +20,8 @@ MOST_SHRINKAGE = 0.15
 SHIFT_ODDS = {1: (-4.2, 0.0, 15.0), 4: (-5.5, 8.0, 10.0), 16: (-4.0, 10.0, 8.0)}
 # The share of the matching offsets that is applied, where labels were drawn evenly.
 MATCHING = 0.8
+# Where they were not, it falls off with this many times the mean of 1 / count.
+UNEQUAL = 10
 # With fewer pool rows a class than this, the pool says little of its own shares.
 POOL_PER_CLASS = 10
 
@@ -66,9 +68,14 @@ def offsets(logits: np.ndarray, bias: np.ndarray, sample: Sample, priors: np.nda
     prior = label_shares(counts)
     found = estimate(logits + bias, prior, shrinkage(sample))
     shifted = bias + np.log(found)
-    # Unequal counts are themselves a noisy draw, which matching would copy into the pool.
-    firm = MATCHING / (1 + np.mean(1 / counts) * 10 * (counts.var() > 0))
+    # Unequal counts are themselves a noisy draw, which matching would copy into the pool. And formless rows can be
+    # cut anywhere, so there it would only force the labels' shares on them.
+    firm = MATCHING / (1 + np.mean(1 / counts) * UNEQUAL * (counts.var() > 0)) * (not sample.formless)
     steady = firm * matching(logits, prior) + (1 - firm) * np.log(prior)
-    evidence = (1, np.log(found / prior).std(), np.log(sample.cut(logits + steady) / sample.cut(logits + shifted)))
+    # Among formless rows an even split always has the smaller cut, so a larger one is no evidence against a shift.
+    smoother = max(
+        np.log(sample.cut(logits + steady) / sample.cut(logits + shifted)), 0 if sample.formless else -np.inf
+    )
+    evidence = (1, np.log(found / prior).std(), smoother)
     shift = expit(by_depth(sample.depth, SHIFT_ODDS) @ evidence)
     return heard * (shift * shifted + (1 - shift) * steady) + (1 - heard) * np.log(prior)

@@ -17,13 +17,25 @@ from bnm.learn.logistic import TINY, softmax
 from bnm.learn.panel import CrossFit
 from bnm.learn.sample import Sample
 
-# Fitted by `benchmarks/fit_trust.py`, on other draws than those that the figures are measured on.
+# Chosen with `benchmarks/fit_trust.py`, on other draws than those that the figures are measured on. The last two are
+# firmer than it finds, since the benchmark sets hold few runs that need them.
 COEFFICIENTS = {
-    "odds": 0.95, "odds, skewed": -0.13, "odds, classes missing": -1.35,
-    "gap": -0.18, "relative gap": -0.85, "remote, classes missing": -4.0,
-    "constant": 0.3, "few labels": -0.77, "dimension": 0.61, "weight": -0.32, "plain agrees": 0.35, "folds agree": 0.12,
-    "ragged class": -0.32, "held-out class": 0.43, "huddle": -5.0,
-}  # fmt: skip
+    "odds": 0.94,
+    "odds, skewed": -0.07,
+    "odds, classes missing": -1.12,
+    "gap": -0.24,
+    "relative gap": -0.81,
+    "remote, classes missing": -5.78,
+    "constant": 0.39,
+    "few labels": -0.62,
+    "dimension": 0.64,
+    "weight": -0.32,
+    "plain agrees": 0.3,
+    "folds agree": 0.1,
+    "ragged class": -0.14,
+    "held-out class": 0.2,
+    "huddle": -4.0,
+}
 # Keeps log odds within about ±9, and the logarithm of a squared distance finite.
 ODDS_FLOOR = 1e-4
 GAP_FLOOR = 0.02
@@ -33,6 +45,8 @@ USUAL_DIMENSION = 20
 USUAL_AGREEMENT = 0.8
 # The weight of the prior, in units of Fisher information, against held-out surprises overall and in one class.
 RUN_PRIOR, CLASS_PRIOR = 5, 3
+# The terms may lower the log odds freely, but raise them by only this, plus that over the labels a class.
+LIFT, LIFT_FEW = 0.2, 1.5
 # Confidence keeps at least this share of the blend's lead over an even guess, so that the label stays on top.
 LEAST_LEAD = 0.1
 
@@ -70,12 +84,14 @@ class Trust:
     slopes: np.ndarray  # (4,)
     intercepts: np.ndarray  # (classes,)
     usual_gap: float
+    most_lift: float
 
     def __call__(self, proba: np.ndarray, signs: np.ndarray) -> np.ndarray:
         """`proba` (m, classes) with the confidence in place of its top value."""
         rows, label, even = np.arange(len(proba)), proba.argmax(axis=1), 1 / proba.shape[1]
         top = proba[rows, label]
-        confidence = np.maximum(expit(signs @ self.slopes + self.intercepts[label]), even + LEAST_LEAD * (top - even))
+        odds = np.minimum(signs @ self.slopes + self.intercepts[label], signs[:, 0] + self.most_lift)
+        confidence = np.maximum(expit(odds), even + LEAST_LEAD * (top - even))
         others = proba + np.float32(TINY)
         others[rows, label] = 0
         others *= ((1 - confidence) / others.sum(axis=1)).astype(np.float32)[:, None]
@@ -134,9 +150,9 @@ def terms(sample: Sample, fit: CrossFit, standing: Standing) -> dict[str, np.nda
     }
 
 
-def fit_trust(terms: dict[str, np.ndarray], usual_gap: float) -> Trust:
+def fit_trust(terms: dict[str, np.ndarray], usual_gap: float, depth: float) -> Trust:
     total = np.sum([COEFFICIENTS[name] * factors for name, factors in terms.items()], axis=0)
-    return Trust(total[:4], total[4:], usual_gap)
+    return Trust(total[:4], total[4:], usual_gap, LIFT + LIFT_FEW / depth)
 
 
 def _dimension(Z: np.ndarray) -> float:
