@@ -48,6 +48,7 @@ def test_flat_exports_never_take_the_task_number_for_the_row(imported, save, rea
     assert values(imported([flat | {"bnm_id": "0"}, several]).labels) == ["cat", *[None] * 5]
     sheet = save("annotation_id,annotator,bnm_id,id,label\n3,1,0,5,cat\n,,1,4,\n", "export.csv")
     assert values(read(DATA, labels=sheet).labels) == ["cat", *[None] * 5]
+    assert values(read(DATA, labels=save("BNM_ID,ID,LABEL\n0,5,cat\n", "edited.csv")).labels)[0] == "cat"
     with pytest.raises(InputError, match="no row id"):
         imported([flat])
 

@@ -49,6 +49,18 @@ def test_rows_without_ids_are_followed_by_content(save, read, values):
     assert values(read("id,text\n0,plum\n1,apple\n").labels) == [None, "fruit"]
 
 
+def test_a_correction_after_sorting_stays_with_its_row(save, read, values):
+    store_of(save("text\napple\nleek\nplum\n")).add({0: "veg"}, SUGGESTED)
+    store_of(save("text\nleek\napple\nplum\n")).add({1: "fruit"}, PERSON)
+    assert values(read("text\nleek\nplum\napple\n").labels) == [None, None, "fruit"]
+    store_of(save("id,text\nx,leek\ny,apple\n")).add({1: "nut"}, PERSON)
+    data = read("id,text\ny,apple\nx,leek\n")
+    assert values(data.labels) == ["nut", None]
+    assert "not in the data" not in " ".join(data.notes)
+    with pytest.raises(InputError, match="'text' are gone"):
+        read("body,size\napple,1\nleek,2\n")
+
+
 @pytest.mark.parametrize("name", ["x.npy", "x.npz"])
 def test_a_matrix_is_followed_by_content(tmp_path, values, name):
     X, path = np.arange(12.0).reshape(4, 3), tmp_path / name

@@ -86,12 +86,12 @@ def test_from_no_labels_to_the_folder_that_run_writes(page, label, trees, bnm_co
 def test_skip_undo_and_correct(page, label, trees):
     path = trees(6)
     visit(page, label(path).url)
-    skipped, first = press(page, "s"), press(page, "Enter")
+    skipped, first = press(page, "ArrowRight"), press(page, "Enter")
     assert labels_in(path)[first] == first.partition("-")[0]
     assert skipped not in labels_in(path)
     page.reload()
     expect(page.locator("#labels")).to_have_text("7")
-    press(page, "u")
+    press(page, "ArrowLeft")
     assert shown(page) == first
     assert first not in labels_in(path)
 
@@ -125,7 +125,7 @@ def test_search_among_150_classes_and_keys_that_must_not_fire(page, label, trees
 
     for odd in ({"isComposing": True}, {"keyCode": 229}, {"repeat": True}, {"ctrlKey": True}):
         page.dispatch_event("body", "keydown", {"key": "1", **odd})
-    page.keyboard.type("/su 1")
+    page.keyboard.type("su 1")
     expect(page.locator("#matches li")).to_have_text(["su 12", "Add the class “su 1”"])
     page.keyboard.press("Escape")
     page.keyboard.press("/")
@@ -147,7 +147,7 @@ def test_two_tabs_get_different_rows_and_lose_no_answer(page, label, trees):
     tabs = [visit(page, session.url), visit(page.context.new_page(), session.url)]
     ids = [answer_truly(tab) for _ in range(3) for tab in tabs]
     assert len(set(ids)) == 6
-    press(page, "u")
+    press(page, "ArrowLeft")
     assert set(ids) - labels_in(path).keys() == {ids[-2]}
 
     for tab in tabs:
@@ -156,7 +156,7 @@ def test_two_tabs_get_different_rows_and_lose_no_answer(page, label, trees):
     type_class(tabs[0], "elm")
     type_class(tabs[1], "fir")
     expect(tabs[1].locator("#message")).to_contain_text("replaces 'elm', from another tab")
-    press(tabs[1], "u")
+    press(tabs[1], "ArrowLeft")
     assert labels_in(path)[ids[0]] == "elm"
 
 
@@ -169,7 +169,7 @@ def test_an_audit_hides_the_guess_survives_a_restart_and_is_void_after_a_label(p
     for hint in ("#choices small", "#choices .guess", "#map:visible"):
         expect(page.locator(hint)).to_have_count(0)
     asked = [answer_truly(page) for _ in range(3)]
-    press(page, "u")
+    press(page, "ArrowLeft")
     assert shown(page) == asked[-1]
 
     visit(page, label(path).url)
@@ -184,6 +184,10 @@ def test_an_audit_hides_the_guess_survives_a_restart_and_is_void_after_a_label(p
     bnm_command("run", path, "--out", "again")
     assert Path("bnm-run/predictions.csv").read_bytes() == Path("again/predictions.csv").read_bytes()
 
+    page.keyboard.press("1")
+    page.click("#resume")
+    expect(page.locator("#reason")).to_contain_text("Suggested")
+    expect(page.locator("#labels")).to_have_text("12")
     answer_truly(page)
     expect(page.locator("#certificates")).to_be_empty()
     export(page)

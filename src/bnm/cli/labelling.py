@@ -139,14 +139,14 @@ def studio(
     if (codes >= 0).all():
         raise InputError(f"Every row of {data} has a label, so there are no tasks to write.")
     with progress_bars() as progress:
-        arguments = flags.arguments(dataset) | {"seed": seed, "progress": progress}
+        arguments: dict[str, Any] = flags.arguments(dataset) | {"seed": seed, "progress": progress}
         result = bnm.run(**arguments) if len(set(codes[codes >= 0])) > 1 else None
         if everything:
             rows = np.flatnonzero(codes < 0)
         else:
             rows = (suggestions(**arguments, n=n) if result is None else suggestions(result, n=n, seed=seed)).rows
-    guesses = (None, None) if result is None else (result.labels, result.confidence)
-    write_tasks(dataset, rows.tolist(), *guesses, out, config)
+    labels, scores = (None, None) if result is None else (result.labels, result.confidence)
+    write_tasks(dataset, rows.tolist(), labels, scores, out, config)
     say("\n".join([*dataset.notes, f"Wrote {len(rows):,} tasks to {out}, and their labelling config to {config}."]))
 
 

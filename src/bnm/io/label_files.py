@@ -10,9 +10,9 @@ import polars as pl
 from bnm.errors import InputError, first_few
 from bnm.io.arrays import load_npy
 from bnm.io.cells import as_text, rows_where
-from bnm.io.header import UNNAMED, find_column, name_key
+from bnm.io.header import UNNAMED, find_column, matching, name_key
 from bnm.io.identity import Identity
-from bnm.io.label_studio import FLAT, annotated, read_tasks
+from bnm.io.label_studio import FLAT, ID, annotated, read_tasks
 from bnm.io.labels import NO_LABEL, Labels, label_key, parse_labels
 from bnm.io.options import ReadOptions
 from bnm.io.store import is_store
@@ -122,7 +122,8 @@ def read_entries(path: Path, ids: pl.Series, options: ReadOptions, notes: list[s
         if set(frame.columns) >= FLAT:
             frame = annotated(frame.to_dicts(), path, options, notes)
     label = find_column(frame.columns, "label", options.label, path.name, required=False)
-    key = find_column(frame.columns, "id", options.id, path.name, required=False)
+    # In an export that was edited by hand, `id` is still the number of a task.
+    key = find_column(frame.columns, "id", ID if matching(frame.columns, ID) else options.id, path.name, required=False)
     if frame.width == 1 and key is None:
         label = frame.columns[0]
     # Rows go by position only where no other column could be their ids.

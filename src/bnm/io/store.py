@@ -87,12 +87,26 @@ class Store:
             raise InputError(f"The label store {path} is from a newer BNM. Upgrade.")
         self._columns = self.setting("columns") or []
         self.sync()
+        if create and not self.latest:
+            self._columns = identity.columns
+            self.keep("columns", self._columns)
+        gone = [name for name in self._columns if name not in identity.columns]
+        if gone and self.latest and identity.key is None:
+            raise InputError(
+                f"The data has no ids, so {path} knows its rows by their cells, but the columns {first_few(gone)} are "
+                "gone. Put them back, or move the store away."
+            )
 
     def add(self, labels: Mapping[int, str | None], chosen_by: str) -> int:
         """Write answers by row, all or none, and return the last one's number once they are on disk."""
         ids, key = self.identity.ids, self.identity.key
         digests = self.identity.digests(list(labels), self._columns)
-        entries = [(ids[r], key, digest, labels[r], chosen_by) for r, digest in zip(labels, digests, strict=True)]
+        # A row with no id keeps the position that it was first answered under, so that its answers stay together.
+        first = {row: name for (name, _), row in self._moved.items() if key is None}
+        entries = [
+            (first.get(row, ids[row]), key, digest, labels[row], chosen_by)
+            for row, digest in zip(labels, digests, strict=True)
+        ]
         with self._opened() as db:
             db.executemany("INSERT INTO log (id, id_column, digest, label, chosen_by) VALUES (?, ?, ?, ?, ?)", entries)
             (number,) = db.execute("SELECT last_insert_rowid()").fetchone()
@@ -182,10 +196,11 @@ class Store:
         present = list({row for row in rows if row is not None})
         now = dict(zip(present, identity.digests(present, self._columns), strict=True))
         same = [row is not None and now[row] == digest for row, (_, _, digest) in zip(rows, entries, strict=True)]
-        taken = {row for row, kept in zip(rows, same, strict=True) if kept}
-        for place, (name, key, digest) in enumerate(entries):
+        by_id = [key is not None and key == identity.key for _, key, _ in entries]
+        taken = {row for place, row in enumerate(rows) if same[place] and not by_id[place]}
+        for place, (name, _, digest) in enumerate(entries):
             row = rows[place]
-            if key is not None and key == identity.key:
+            if by_id[place]:
                 if row is not None:
                     (self.changed.discard if same[place] else self.changed.add)(row)
             elif not same[place]:
@@ -211,7 +226,6 @@ class Store:
             if db.execute("SELECT count(*) FROM sqlite_master").fetchone()[0] == 0:
                 for statement in SCHEMA:
                     db.execute(statement)
-                db.execute("INSERT INTO settings VALUES ('columns', ?)", (json.dumps(self.identity.columns),))
 
     @contextmanager
     def _opened(self, mode: str = "rw") -> Iterator[sqlite3.Connection]:

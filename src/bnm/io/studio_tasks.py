@@ -3,7 +3,7 @@
 import base64
 import json
 import re
-from collections.abc import Iterable, Sequence
+from collections.abc import Iterable
 from pathlib import Path
 from typing import Any
 from xml.etree import ElementTree
@@ -20,10 +20,8 @@ MOST_BUTTONS = 20
 CONTROL = re.compile(r"[\x00-\x1f\ufffe\uffff]")
 
 
-def write_tasks(
-    dataset: Dataset, rows: Iterable[int], labels: Sequence[Any] | None, scores: Any, path: Path, config: Path
-) -> None:
-    """Write a task for each of `rows`, and the labelling config. `labels` and `scores` have one entry a data row."""
+def write_tasks(dataset: Dataset, rows: Iterable[int], labels: Any, scores: Any, path: Path, config: Path) -> None:
+    """Write a task for each of `rows`, and the labelling config. `labels` and `scores` are by row, or None."""
     rows = list(rows)
     shown = [_data(dataset, row) for row in rows]
     subject = next(iter(shown[0]))

@@ -43,7 +43,7 @@ class Rows:
         self.dataset, self.options, self.graph, self.write = dataset, options, graph, write
         self.strategy, self.settings = strategy, settings
         self.title, self.identity = dataset.inputs[0].absolute().name, dataset.identity
-        self.classes = [str(name) for name in dataset.labels.classes.tolist()]
+        self.classes: Sequence[str] = [str(name) for name in dataset.labels.classes.tolist()]
         usable = np.flatnonzero(graph.usable)
         self._mapped = np.random.default_rng(graph.seed).choice(usable, min(len(usable), MAPPED), replace=False)
         self._places = map2d(self._vectors(self._mapped), graph.seed)

@@ -5,7 +5,7 @@ import { $ } from "./dom.js";
 const MARGIN = 8, REACH = 8;
 // Hues this far apart never repeat, and neighbours in the list differ most.
 const GOLDEN_ANGLE = 137.5;
-const LEGEND = "Ringed: labelled. Strong: accepted. Click a dot.";
+const LEGEND = "Ringed: labelled. Strong: accepted.";
 
 // `open` takes the row that was clicked. Returns the function that draws.
 export function map(open) {
@@ -41,7 +41,7 @@ export function map(open) {
       { row, label, status, x: MARGIN + x * (width - 2 * MARGIN), y: MARGIN + y * (height - 2 * MARGIN) }));
     for (const dot of dots.sort((a, b) => (a.status === "given") - (b.status === "given"))) {
       const given = dot.status === "given";
-      pen.globalAlpha = given || dot.status === "accepted" ? 1 : 0.35;
+      pen.globalAlpha = given || dot.status === "accepted" ? 1 : 0.45;
       pen.fillStyle = (dot.status !== "unreached" && colours.get(dot.label)) || "gray";
       if (given) {
         circle(dot, 3);

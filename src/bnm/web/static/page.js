@@ -11,6 +11,8 @@ const tab = (sessionStorage.tab ||= crypto.randomUUID());
 // This tab's own answers, so that Undo never takes back another tab's.
 const undoKey = `undo ${location.pathname}`, undoable = JSON.parse(sessionStorage[undoKey] ?? "[]");
 let state = { classes: [], fits: 0 }, card = null, points = [], busy = false, timer, looks = 0;
+// After an audit no row is shown until asked for, or a quick hand would void the certificate with its next key.
+let paused = false;
 
 const percent = (share) => `${Math.round(100 * share)}%`;
 const drawMap = map((row) => open(row));
@@ -54,7 +56,7 @@ const answer = (label) => card && act(async () => {
   show(saved.card);
 });
 
-const undo = () => undoable.length && act(async () => {
+const undo = () => undoable.length && !paused && act(async () => {
   const again = await call("undo", { number: undoable.at(-1) });
   undoable.pop();
   say(again ? "Undone." : "That answer was already undone.");
@@ -80,7 +82,10 @@ function choice({ label, chance }, place) {
 }
 
 function show(shown) {
-  card = shown;
+  paused = Boolean(card?.audit && !shown?.audit);
+  card = paused ? null : shown;
+  $("ended").hidden = !paused;
+  $("panels").hidden = $("answering").hidden = paused;
   const pictures = { count: 0 }, label = card?.label ?? null;
   $("about").className = card?.audit ? "audit" : "";
   $("reason").textContent = [label !== null && `Labelled “${label}”`, card?.reason].filter(Boolean).join(". ");
@@ -89,7 +94,7 @@ function show(shown) {
   $("choices").replaceChildren(...(card?.choices ?? []).map(choice));
   $("skip-name").textContent = card?.audit ? "Cannot tell" : label === null ? "Skip" : "Leave as it is";
   $("skip").disabled = $("search").disabled = !card;
-  if (card && !card.choices.length) $("search").focus();
+  if (card && !card.choices.length) find();
   setTimeout(redraw);
 }
 
@@ -111,7 +116,7 @@ function report(before) {
   $("advice").textContent = state.advice;
   $("advice").className = state.plateau ? "plateau" : "";
   $("search").placeholder = state.classes.length
-    ? `Press / to find ${state.fixed ? "" : "or add "}a class` : "Type this row’s class, and press Enter";
+    ? `Type to find ${state.fixed ? "" : "or add "}a class` : "Type this row’s class, and press Enter";
   $("certify").hidden = !state.auditable;
   $("start").disabled = state.refitting;
   $("learning").hidden = Boolean(state.audit);
@@ -120,14 +125,14 @@ function report(before) {
   if (changed("recent")) list("recent", state.recent, ({ label }) => label ?? "(skipped)");
   if (changed("suspects")) list("suspects", state.suspects, ({ label, guess }) => `${label} → ${guess}?`);
   if (changed("certificates")) {
-    const warning = state.certificates.length && make("div", { className: "quiet" }, "Export now: one more label voids this.");
+    const warning = state.certificates.length && make("div", { className: "quiet" }, "One more label voids this.");
     $("certificates").replaceChildren(...state.certificates.map((text) => make("p", {}, text)), warning || "");
   }
   const classes = $("target").elements.label;
   if (changed("classes") || classes.length !== state.classes.length + 1) {
     classes.replaceChildren(new Option("All", ""), ...state.classes.map((name) => new Option(name, name)));
   }
-  if (!card) $("reason").textContent = state.refitting ? "Choosing rows…" : "There are no more rows to suggest.";
+  if (!card && !paused) $("reason").textContent = state.refitting ? "Choosing rows…" : "There are no more rows to suggest.";
 }
 
 async function look() {
@@ -143,13 +148,14 @@ async function look() {
     report(before);
     if (remap) redraw();
     // The queue may have been refilled, or another tab may have begun or ended an audit.
-    if (!busy && card === shown && (card ? card.audit !== Boolean(state.audit) : remap)) return next();
+    if (!busy && card === shown && (card ? card.audit !== Boolean(state.audit) : remap && !paused)) return next();
   } catch (error) {
     say(error.message, true);
   }
   if (turn === looks) timer = setTimeout(look, state.refitting ? EAGER : IDLE);
 }
 
+const find = () => $("search").focus();
 const skip = () => (card && card.label !== null && !card.audit ? next() : answer(null));
 
 document.onkeydown = (event) => {
@@ -160,10 +166,11 @@ document.onkeydown = (event) => {
   const accept = event.target === document.body && card?.guess != null && (() => answer(card.guess));
   const action = event.ctrlKey || event.metaKey
     ? key === "z" && undo
-    : { s: skip, u: undo, "/": () => $("search").focus(), enter: accept }[key] ?? (picked && (() => answer(picked.label)));
-  if (!action) return;
-  event.preventDefault();
-  action();
+    : { arrowright: skip, arrowleft: undo, "/": find, enter: accept }[key] ?? (picked && (() => answer(picked.label)));
+  if (action) {
+    event.preventDefault();
+    action();
+  } else if (/^\p{L}$/u.test(key) && !event.ctrlKey && !event.metaKey) find(); // and the letter lands in the box
 };
 
 // After a click, Enter should accept the guess, and not press the same button again.
@@ -172,6 +179,7 @@ window.onresize = redraw;
 finder(() => state, answer);
 $("skip").onclick = skip;
 $("undo").onclick = undo;
+$("resume").onclick = next;
 $("stop").onclick = () => act(() => call("stop_audit"));
 
 $("export").onclick = () => act(async () => {
