@@ -12,11 +12,13 @@ from bnm.learn.trust import Standing, log_odds
 PRECISION = 0.9
 # Confidence is an estimate. These are taken off its log odds before it is believed: for a class's few labels, for few
 # held-out labels in all, for a labelling that cuts through the graph, and for classes that may have no label.
-DOUBT_CLASS, DOUBT_RUN, DOUBT_CUT, DOUBT_MISSING = 0.55, 0.5, 1.0, 2.0
+DOUBT_CLASS, DOUBT_RUN, DOUBT_CUT, DOUBT_MISSING = 0.45, 0.4, 1.2, 2.0
+# The second and third fade as held-out labels outnumber these.
+RUN_LABELS, CUT_LABELS = 4, 300
 # No accepted row's own chance of being wrong is more than this many times the allowed share.
 WORST_ROW = 2.7
 # When so small a share of the pool passes, it is the tail of a fit that does not work, unless held-out labels agree.
-LEAST_SHARE = 0.06
+LEAST_SHARE = 0.07
 STABILITY = 0.8
 # Held-out labels refute a claim if they would do as badly less often than this.
 REFUTED = 0.01
@@ -47,10 +49,10 @@ def set_gates(sample: Sample, standing: Standing, opinion: Opinion, precision: f
     heard = standing.weights.sum()
     doubt = (
         DOUBT_CLASS / np.sqrt(np.maximum(counts, 0.25))
-        + DOUBT_RUN / np.sqrt(1 + heard / 4)
+        + DOUBT_RUN / np.sqrt(1 + heard / RUN_LABELS)
         + DOUBT_MISSING * standing.missing**0.5
     )
-    doubt += DOUBT_CUT * standing.cut / np.sqrt(1 + heard / 30)
+    doubt += DOUBT_CUT * standing.cut / np.sqrt(1 + heard / CUT_LABELS)
     pool = eligible & (np.arange(len(label)) >= len(sample.y))
     rare = (
         (standing.shares < RARE_SHARE) & (counts / max(len(sample.y), 1) > RARE_EXCESS * standing.shares) & (counts > 4)

@@ -18,6 +18,8 @@ MOST_SHRINKAGE = 0.15
 # The log odds that the pool's shares are not the labels': a constant, then slopes for how far the estimate strays from
 # them and for how much smoother it makes the labelling. By labels a class.
 SHIFT_ODDS = {1: (-4.2, 0.0, 15.0), 4: (-5.5, 8.0, 10.0), 16: (-4.0, 10.0, 8.0)}
+# Formless rows have no cut to show a shift by, so it is granted this much more readily.
+FORMLESS_ODDS = 3.0
 # The share of the matching offsets that is applied, where labels were drawn evenly.
 MATCHING = 0.8
 # Where they were not, it falls off with this many times the mean of 1 / count.
@@ -77,5 +79,5 @@ def offsets(logits: np.ndarray, bias: np.ndarray, sample: Sample, priors: np.nda
         np.log(sample.cut(logits + steady) / sample.cut(logits + shifted)), 0 if sample.formless else -np.inf
     )
     evidence = (1, np.log(found / prior).std(), smoother)
-    shift = expit(by_depth(sample.depth, SHIFT_ODDS) @ evidence)
+    shift = expit(by_depth(sample.depth, SHIFT_ODDS) @ evidence + FORMLESS_ODDS * sample.formless)
     return heard * (shift * shifted + (1 - shift) * steady) + (1 - heard) * np.log(prior)
