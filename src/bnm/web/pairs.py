@@ -3,7 +3,6 @@
 from collections.abc import Collection, Mapping, Sequence
 from dataclasses import dataclass, replace
 from datetime import UTC, datetime
-from functools import cached_property
 from pathlib import Path
 from typing import Any
 
@@ -11,6 +10,7 @@ import numpy as np
 
 from bnm.io.identity import Identity
 from bnm.io.showing import Field
+from bnm.trace.learning import THRESHOLD
 from bnm.trace.linking import Settings
 from bnm.trace.project import NO, YES, Project
 from bnm.trace.reasons import reasons
@@ -26,16 +26,13 @@ QUEUED = 50
 @dataclass
 class PairTask:
     project: Project
+    identity: Identity
     settings: Settings
     strategy: str
     out: Path
     title: str = "Does this commit belong to this issue?"
     classes: Sequence[str] = (YES, NO)
     fixed: bool = True
-
-    @cached_property
-    def identity(self) -> Identity:
-        return self.project.pairs.identity()
 
     def show(self, row: int) -> Sequence[Panel]:
         pairs = self.project.pairs
@@ -65,7 +62,9 @@ class PairTask:
         left = pairs.commits.height - len(np.unique(known.links.commit))
         accepted = len(np.setdiff1d(pairs.commit[learned.accepted], known.links.commit)) / max(left, 1)
         queue = list(zip(rows.tolist(), reasons(pairs, learned, rows), strict=True))
-        return Fit(queue, likeliest, accepted, result=links)
+        guesses, linked = np.full(pairs.commits.height, -1), learned.score > THRESHOLD
+        guesses[pairs.commit[linked]] = pairs.issue[linked]
+        return Fit(queue, likeliest, accepted, guesses, result=links)
 
     def export(self, fit: Fit, notes: Sequence[str], certificates: Sequence[Any]) -> str:
         replace(fit.result, project=fit.result.project.answered({}, notes)).save(self.out)
