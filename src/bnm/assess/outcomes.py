@@ -17,6 +17,7 @@ DROWNED = 5
 FEW_ACCEPTED = 0.01
 WHY = {
     NOISE: "the features do not separate the classes",
+    acceptance.HUDDLED: "labels from one corner cannot vouch for the pool",
     acceptance.UNSURE: "no rows are sure enough",
     acceptance.FEW_LABELS: "too few labels vouch for them",
     acceptance.RARE: "they are too rare to stand apart from false alarms",

@@ -27,10 +27,16 @@ RARE_SHARE, RARE_EXCESS = 0.05, 4
 # A rare class is judged by where its held-out labels rank in the pool, which takes this many of them.
 RARE_LABELS = 20
 # Its rows are accepted down to the score that finds this share of those labels.
-RARE_RECALL = 0.6
+RARE_RECALL = 0.65
 # If only true rows score so high, their count grows in step with that share: 1.9 times from 40% to 75%.
 RARE_GROWTH = 3
+# The score that finds 90% of them may let through this share of the other classes' labels.
+RARE_ALARMS = 0.035
+# False alarms inflate a rare class's estimated share, so a class with under this share of the largest one's labels is
+# taken for rare already at this excess.
+MINORITY, MINORITY_EXCESS = 0.25, 1.25
 # Why a class has no accepted row.
+HUDDLED = "huddled"
 UNSURE, FEW_LABELS, RARE, CONTRADICTED, UNTESTED = "unsure", "few labels", "rare", "contradicted", "untested"
 
 
@@ -54,9 +60,9 @@ def set_gates(sample: Sample, standing: Standing, opinion: Opinion, precision: f
     )
     doubt += DOUBT_CUT * standing.cut / np.sqrt(1 + heard / CUT_LABELS)
     pool = eligible & (np.arange(len(label)) >= len(sample.y))
-    rare = (
-        (standing.shares < RARE_SHARE) & (counts / max(len(sample.y), 1) > RARE_EXCESS * standing.shares) & (counts > 4)
-    )
+    excess = counts / max(len(sample.y), 1) / standing.shares
+    rare = (standing.shares < RARE_SHARE) & (excess > RARE_EXCESS) & (counts > 4)
+    rare |= (counts >= RARE_LABELS) & (counts < MINORITY * counts.max()) & (excess > MINORITY_EXCESS)
 
     lines, reasons = np.full(classes, np.inf), np.full(classes, "", object)
     for c in range(classes):
@@ -74,8 +80,8 @@ def set_gates(sample: Sample, standing: Standing, opinion: Opinion, precision: f
     proven = betainc(standing.right[tested].sum() + 1e-9, (~standing.right[tested]).sum() + 1, precision) < 0.1
     if len(sample.copies) and passed[sample.pool].mean() < LEAST_SHARE and not proven:
         lines[:], reasons[:] = np.inf, FEW_LABELS if sample.depth < 4 else UNSURE
-    if veto:
-        lines[:], reasons[:] = np.inf, veto
+    if veto or standing.huddle.found:
+        lines[:], reasons[:] = np.inf, veto or HUDDLED
     # A row at the line leads the second class by at least 2 × line - 1; under one half, the margin must tell.
     margin = np.where(np.isfinite(lines), np.clip(2 * np.minimum(lines, precision) - 1.001, 0.1, None), 0)
     gates = Gates(np.minimum(lines, SHUT), margin, np.full(classes, STABILITY))
@@ -104,7 +110,7 @@ def _rare_line(score: np.ndarray, sample: Sample, label: int, precision: float) 
         return int((scores >= np.quantile(own, 1 - recall)).sum())
 
     pool = score[sample.pool]
-    apart = above(others, 0.7) == 0 and above(others, 0.9) <= 0.02 * len(others)
+    apart = above(others, 0.7) == 0 and above(others, 0.9) <= RARE_ALARMS * len(others)
     if not apart or above(pool, 0.75) + 2 > RARE_GROWTH * (above(pool, 0.4) + 2):
         return np.inf
     return float(np.quantile(own, 1 - RARE_RECALL * min(1, (1 - precision) / (1 - PRECISION))))

@@ -89,8 +89,10 @@ def huddle(sample: Sample, guess: np.ndarray) -> Huddle:
     # A label is left out of its own class's mean.
     own = (np.einsum("nd,nd->n", Z[: len(y)], sums[y]) - 1) / np.maximum(counts[y] - 1, 1)
     pool = np.einsum("nd,nd->n", Z[sample.pool], sums[guess]) / np.maximum(counts[guess], 1)
+    # Rows of classes with no label are guessed to be of some class too, and are the least like it.
+    known = 1 - missing_share(counts)
     ranks = [
-        np.searchsorted(np.sort(pool[guess == label]), own[y == label]) / size
+        (np.searchsorted(np.sort(pool[guess == label]), own[y == label]) / size - 1 + known).clip(0) / known
         for label, size in enumerate(np.bincount(guess, minlength=sample.classes))
         if size >= RANKED_AMONG and counts[label] > 1
     ]

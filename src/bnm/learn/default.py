@@ -22,8 +22,8 @@ from bnm.learn.separation import NOISE, Separation, separation
 from bnm.learn.trust import Standing, Trust, fit_trust, row_signs, stand, terms
 from bnm.progress import Progress, silent
 
-# The labels vouch for a row no farther from them than this share of them are from each other; less if they huddle.
-COVERED, COVERED_HUDDLED = 0.9, 0.25
+# The labels vouch for a row no farther from them than this share of them are from each other.
+COVERED = 0.9
 # Where labels are few, so that the share is uncertain, the limit is wider by this over their number.
 COVERED_SLACK = 8.0
 # Rows of no known class lie in thin parts of the pool. If more of the pool than of the labels is thinner than this
@@ -107,7 +107,7 @@ def fit_default(
     usual_gap = float(np.median(gaps[sample.pool] if len(sample.copies) else gaps))
     trust = fit_trust(terms(sample, crossed, standing), usual_gap, sample.depth)
     resamples = draw_resamples(max(atlas.ids.shape[1], NEIGHBOURS), rng)
-    judge = Judge(panel, trust, coverage, _widest_gap(sample, coverage, standing), _widest_radius(sample), resamples)
+    judge = Judge(panel, trust, coverage, _widest_gap(sample, coverage), _widest_radius(sample), resamples)
     opinion = judge.conclude(sample.rows, logits, np.ones(len(logits), np.float32))
     # The fitted weights and biases have seen the held-out labels, which would flatter a test against chance.
     signal = separation(sample, Blend(crossed.prior, np.zeros(classes))(crossed.scores), crossed.scores[-1])
@@ -115,14 +115,12 @@ def fit_default(
     return Learned(present, judge, acceptance, sample, crossed, standing, opinion, signal)
 
 
-def _widest_gap(sample: Sample, coverage: Coverage, standing: Standing) -> float:
+def _widest_gap(sample: Sample, coverage: Coverage) -> float:
     """The farthest that a row may be from a label of its class, judged by how far the labels are from each other."""
     paired = np.flatnonzero(sample.counts[sample.y] > 1)
     if not len(paired):
         return FARTHEST
     gaps = coverage.gaps(sample.rows[paired], sample.y[paired])
-    if standing.huddle.found:
-        return float(np.quantile(gaps, COVERED_HUDDLED))
     return float(np.quantile(gaps, COVERED) * (1 + COVERED_SLACK / len(paired)))
 
 

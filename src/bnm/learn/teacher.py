@@ -35,7 +35,7 @@ WEAK = (-0.13, 0.0, 0.3, 0.58, 1.01, 0.4, 0.59)
 # The first five, for the pseudo-labels that shape the lens.
 EARLY = (0.2, 0.0, 0.6, 0.4, 0.3)
 # The log odds that the model is weak: a constant, then slopes for the signs in `_weakness`.
-WEAKNESS = (-3.7, 1.3, -2.4, -0.7, 4.7, -0.6, 2.4)
+WEAKNESS = (-3.2, 1.3, -2.4, -0.7, 4.7, -0.6, 2.4)
 SMOOTHING = (0.8, 10)
 FLOOR = 0.01
 LEAST_PROBABILITY = 1e-6
