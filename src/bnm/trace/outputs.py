@@ -57,8 +57,8 @@ def _sentences(summary: dict[str, Any]) -> list[str]:
         f"Accepted {counts['accepted']:,} new links; {counts['uncertain']:,} commits have only an uncertain one.",
         f"{summary['issues']:,} issues, {summary['commits']:,} commits and {counts['given']:,} known links. Keys in "
         f"messages gave {known['from_keys']:,}.",
-        f"The window, up to {candidates['window']:g} days after closing, holds {candidates['in_window']:,} pairs, and "
-        f"none for {candidates['commits_without']:,} commits. Known links outside it: {known['outside_window']:,}.",
+        f"The window ends {candidates['window']:g} days after closing. Known links outside it: "
+        f"{known['outside_window']:,}. Commits with no candidate: {candidates['commits_without']:,}.",
     ]
 
 
