@@ -1,18 +1,20 @@
-"""The encoders beside their reference implementations: agreement, speed, the cache and memory.
+"""The encoders beside their reference implementations: agreement, speed, accuracy, the cache and memory.
 
-    python -m benchmarks.encoding DATA_FOLDER {short,long,chinese,pictures,cached,memory,mixed} ...
+    python -m benchmarks.encoding DATA_FOLDER {short,long,chinese,pictures,raw,cached,memory,mixed} ...
 
 The folder holds text/NAME.csv.gz, images/CLASS/ and sets/NAME.npz. Needs the `torch` and `reference` extras.
 """
 
 import argparse
-import os
+import io
 import resource
+import shutil
 import subprocess
 import sys
 import tempfile
 import time
 from collections.abc import Callable, Sequence
+from contextlib import redirect_stdout
 from functools import cache
 from pathlib import Path
 from typing import Any
@@ -21,6 +23,7 @@ import numpy as np
 import polars as pl
 from PIL import Image
 
+from bnm.cli import app
 from bnm.encode import EncodeOptions, fit_encoder
 from bnm.encode.pictures import DEFAULT as PICTURE_MODEL
 from bnm.encode.sentences import ENGLISH, MULTILINGUAL
@@ -29,6 +32,8 @@ from bnm.encode.sentences import ENGLISH, MULTILINGUAL
 ENGLISH_REFERENCE = "sentence-transformers/all-MiniLM-L6-v2"
 UNCACHED = EncodeOptions(cache=False)
 ROUNDS = 2
+# Rows sampled from each file of texts, and draws of labels among them.
+RAW_TEXTS, DRAWS = 1_500, 3
 
 
 def reference_text_vectors(texts: Sequence[str], model: str = ENGLISH_REFERENCE) -> np.ndarray:
@@ -110,17 +115,53 @@ def pictures(data: Path) -> None:
     side_by_side(sorted(data.glob("images/*/*.jpg"))[::25], reference_picture_vectors, PICTURE_MODEL)
 
 
+def raw(data: Path) -> None:
+    """`bnm run` on raw texts and pictures, against `bnm run` on the reference implementation's vectors of them."""
+    with tempfile.TemporaryDirectory() as name:
+        folder = Path(name)
+        for source in ("agnews", "banking77", "clinc150", "sms_spam", "thucnews"):
+            rows = pl.read_csv(data / "text" / f"{source}.csv.gz", infer_schema=False).sample(RAW_TEXTS, seed=0)
+            rows.select("text").write_csv(folder / "texts.csv")
+            vectors = reference_text_vectors(rows["text"], MULTILINGUAL if source == "thucnews" else ENGLISH_REFERENCE)
+            raw_against_reference(source, folder / "texts.csv", vectors, rows["label"])
+        paths = sorted(data.glob("images/*/*.jpg"))[::2]
+        (folder / "photos").mkdir()
+        for number, path in enumerate(paths):
+            shutil.copy(path, folder / "photos" / f"{number}.jpg")
+        truth = pl.Series([path.parent.name for path in paths])
+        raw_against_reference("pictures", folder / "photos", reference_picture_vectors(paths), truth)
+
+
+def raw_against_reference(name: str, source: Path, vectors: np.ndarray, truth: pl.Series) -> None:
+    """Mean accuracy on the unlabelled rows, with the same draws of 4 labels a class on both sides."""
+    labels, reference, out = (source.with_name(file) for file in ("labels.csv", "vectors.npy", "run"))
+    np.save(reference, vectors)
+    right: dict[Path, list[float]] = {source: [], reference: []}
+    for seed in range(DRAWS):
+        given = pl.when(pl.int_range(pl.len()).shuffle(seed).over("label") < 4).then("label")
+        drawn = pl.DataFrame({"label": truth}).select(given)
+        drawn.write_csv(labels)
+        for path, found in right.items():
+            with redirect_stdout(io.StringIO()):
+                app(["run", str(path), "--labels", str(labels), "--out", str(out)], standalone_mode=False)
+            guesses = pl.read_csv(out / "predictions.csv", infer_schema=False)["label"]
+            found.append((guesses == truth).filter(drawn["label"].is_null()).fill_null(False).to_numpy().mean())
+    ours, theirs = (100 * np.mean(found) for found in right.values())
+    print(f"{name}: {len(truth):,} rows, raw {ours:.1f}, reference vectors {theirs:.1f}", flush=True)
+
+
 def cached(data: Path) -> None:
-    """Whole processes, start-up included: 10,000 cached texts against their vectors in a .npy file."""
-    texts = texts_of(data, "clinc150")[:10_000]
+    """Whole `bnm run` processes, in turns: 10,000 cached texts against their vectors in a .npy file."""
+    rows = pl.read_csv(data / "text" / "clinc150.csv.gz").unique("text", maintain_order=True).sample(10_000, seed=0)
     with tempfile.TemporaryDirectory() as folder:
-        np.save(Path(folder, "x.npy"), fit_encoder(texts, EncodeOptions(cache=folder))[1].vectors)
-        Path(folder, "x.txt").write_text("\n".join(texts), encoding="utf-8")
-        for source in ("np.load('x.npy')", "open('x.txt', encoding='utf-8').read().splitlines()") * ROUNDS:
-            code = f"import numpy as np, bnm.encode as e; e.fit_encoder({source})"
+        np.save(Path(folder, "x.npy"), fit_encoder(rows["text"])[1].vectors)
+        rows.select("text").write_csv(Path(folder, "x.csv"))
+        rows.select(pl.when(pl.int_range(pl.len()).over("label") < 4).then("label")).write_csv(Path(folder, "y.csv"))
+        for source in ("x.npy", "x.csv") * ROUNDS:
+            command = [sys.executable, "-m", "bnm", "run", source, "--labels", "y.csv", "--out", "run"]
             start = time.perf_counter()
-            subprocess.run([sys.executable, "-c", code], cwd=folder, env=os.environ | {"BNM_CACHE": folder}, check=True)
-            print(f"{source}: {time.perf_counter() - start:.2f} s")
+            subprocess.run(command, cwd=folder, check=True, capture_output=True)
+            print(f"{source}: {time.perf_counter() - start:.2f} s", flush=True)
 
 
 def memory(data: Path) -> None:
@@ -150,8 +191,8 @@ def mixed(data: Path) -> None:
             rows = rng.permutation(len(file["y"]))[:n]
             return file["X"][rows].astype(np.float32), file["y"][rows]
 
-    def accuracy(columns: dict[str, Any], y: np.ndarray) -> str:
-        vectors = fit_encoder(pl.DataFrame(columns))[1].vectors
+    def accuracy(columns: dict[str, Any], y: np.ndarray, **use: str) -> str:
+        vectors = fit_encoder(pl.DataFrame(columns), EncodeOptions(use=use))[1].vectors
         return f"{100 * cross_val_score(KNeighborsClassifier(15), vectors, y, cv=3).mean():.1f}"
 
     noise = {"amount": rng.lognormal(size=n), "size": rng.normal(size=n)}
@@ -164,10 +205,11 @@ def mixed(data: Path) -> None:
     table, y = sample("satellite")
     numbers = {f"f{j}": column for j, column in enumerate(table.T)}
     print(f"satellite: alone {accuracy(numbers, y)}, with an unrelated text {accuracy(numbers | {'v': text}, y)}")
+    print(f"satellite: with that text named by an option {accuracy(numbers | {'v': text}, y, v='vector')}")
 
 
 if __name__ == "__main__":
-    jobs = {job.__name__: job for job in (short, long, chinese, pictures, cached, memory, mixed)}
+    jobs = {job.__name__: job for job in (short, long, chinese, pictures, raw, cached, memory, mixed)}
     parser = argparse.ArgumentParser(description=__doc__, formatter_class=argparse.RawDescriptionHelpFormatter)
     parser.add_argument("data", type=Path)
     parser.add_argument("jobs", nargs="+", choices=list(jobs))

@@ -107,7 +107,7 @@ def test_new_rows_are_matched_by_name():
     assert np.allclose(encoder.encode(as_read_from_csv).vectors, encoded.vectors, atol=1e-5)
     with pytest.raises(InputError, match="new lacks the columns 'amount', 'city'"):
         encoder.encode(table.drop("city", "amount"), name="new")
-    with pytest.raises(InputError, match=r"'amount' of X must hold numbers, but rows 0 hold 'lots'"):
+    with pytest.raises(InputError, match=r"'amount' must hold numbers, but rows 0 hold 'lots'"):
         encoder.encode(table[:1].with_columns(amount=pl.lit("lots")))
     with pytest.raises(InputError, match="matrix of numbers"):
         encoder.encode(np.ones((1, 5)))
@@ -168,8 +168,8 @@ def test_each_kind_of_column_is_recognised(name, cells, role):
 @pytest.mark.parametrize(
     ("columns", "options", "message"),
     [
-        ({"a": [1, np.inf, 2]}, {}, r"Column 'a' of X has infinite values in rows 1\."),
-        ({"a": [[1.0, 2], [1, -np.inf]]}, {}, "Column 'a' of X has infinite values in rows 1"),
+        ({"a": [1, np.inf, 2]}, {}, r"Column 'a' has infinite values in rows 1\."),
+        ({"a": [[1.0, 2], [1, -np.inf]]}, {}, "Column 'a' has infinite values in rows 1"),
         ({"a": [[1.0, 2], [3, 4], [5]]}, {}, "vectors of 2 numbers, but rows 2 differ"),
         ({"a": [*map(str, range(0, 90, 3)), "12 kg"]}, {}, "rows 30 hold '12 kg'"),
         ({"id": [3, 9, 4], "k": [1, 1, 1]}, {}, "no column to learn from.*an id.*constant"),

@@ -147,7 +147,8 @@ def score_test(
     result: Result, X: Any, y: Any = None, ids: Any = None, name: str = "test", refuse_shared: bool = True
 ) -> Estimate:
     """A run's figures on labelled rows that it never saw. Rows that it did see are refused, or else left out."""
-    columns, classes = split_frame(X, y), result.classes.tolist()
+    keep = result.model.encoder.features if result.model.encoder else ()
+    columns, classes = split_frame(X, y, keep, need_y=True), result.classes.tolist()
     vectors, ids = result.model.encode(columns.features), columns.ids if ids is None else ids
     if not isinstance(labels := columns.y, Labels):
         labels = parse_labels(

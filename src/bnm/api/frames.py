@@ -1,6 +1,7 @@
 """Rows in any of the containers that users pass: counting, taking and stacking them, and their id and label columns."""
 
 import sys
+from collections.abc import Iterable
 from dataclasses import dataclass
 from typing import Any
 
@@ -9,6 +10,7 @@ import scipy.sparse as sp
 
 from bnm.encode import inputs
 from bnm.errors import InputError, first_few
+from bnm.io.header import matching, name_key, usual_columns
 
 
 @dataclass(frozen=True)
@@ -28,22 +30,33 @@ def as_frame(X: Any) -> Any:
     return frame if hasattr(frame, "columns") else None
 
 
-def split_frame(X: Any, y: Any) -> Columns:
-    """Set a frame's `id` and `label` columns aside, and the one that `y` names or is, so that none is learned from."""
+def split_frame(X: Any, y: Any, keep: Iterable[str] = (), *, need_y: bool = False) -> Columns:
+    """Set a frame's id and label columns aside, and the one that `y` names or is, so that none is learned from.
+
+    They are found as in a file. Those in `keep` are features, whatever their names.
+    """
     frame = as_frame(X)
     if frame is None:
         if isinstance(y, str):
             raise InputError(f"y is the name {y!r}, but X has no columns. Pass one label for each row.")
         return Columns(X, y)
-    named = {str(column).strip().lower(): column for column in frame.columns}
-    if isinstance(y, str) and y not in frame.columns:
-        raise InputError(f"y is {y!r}, but X has no such column. It has {first_few(frame.columns)}.")
-    label = y if isinstance(y, str) else getattr(y, "name", None)
-    label = label if isinstance(label, str) and label in frame.columns else named.get("label")
-    if label is not None and (y is None or isinstance(y, str)):
-        y = frame[label].to_native()
-    dropped = [column for column in dict.fromkeys((label, named.get("label"), named.get("id"))) if column is not None]
-    ids = np.array([str(value) for value in frame[named["id"]].to_list()]) if "id" in named else None
+    names, kept = [column for column in frame.columns if isinstance(column, str)], set(map(name_key, map(str, keep)))
+    keys, labels = (usual_columns(names, role) for role in ("id", "label"))
+    features = [column for column in (*keys, *labels) if name_key(column) in kept]
+    labels = [column for column in labels if column not in features]
+    if y is None and need_y and len(labels) > 1:
+        raise InputError(f"X has several label columns: {first_few(labels)}. Pass the name of one as y.")
+    if isinstance(y, str):
+        if len(named := matching(names, y)) != 1:
+            raise InputError(f"y is {y!r}, but X has no such column. It has {first_few(frame.columns)}.")
+        labels, y = [*named, *labels], None
+    elif isinstance(own := getattr(y, "name", None), str) and own in names:
+        labels.append(own)
+    if y is None and labels:
+        y = frame.get_column(labels[0]).to_native()
+    keys = [column for column in keys if column not in features]
+    ids = np.array([str(value) for value in frame.get_column(keys[0]).to_list()]) if keys else None
+    dropped = list(dict.fromkeys((*labels, *keys)))
     return Columns(frame.drop(dropped).to_native() if dropped else X, y, ids)
 
 

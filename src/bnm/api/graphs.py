@@ -75,7 +75,8 @@ def build_graph(
     `edges` is a ready-made matrix (rows, rows) of non-negative weights; `X` may then be None. `encoding` takes the
     fields of `EncodeOptions`.
     """
-    graph = graph_for(split_frame(X, None).features, edges, seed, k, encoding_options(encoding), progress)
+    options = encoding_options(encoding)
+    graph = graph_for(split_frame(X, None, options.features).features, edges, seed, k, options, progress)
     graph.core  # noqa: B018 - built now, so that the cost falls here
     return graph
 

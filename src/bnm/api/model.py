@@ -44,7 +44,7 @@ class Model:
 
     def encode(self, X: Any) -> Any:
         """New rows as the vectors that `Result.training_set` gives."""
-        return self._encoder().encode(split_frame(X, None).features).vectors
+        return self._encoder().encode(split_frame(X, None, self._encoder().features).features).vectors
 
     def predict(
         self,
@@ -56,7 +56,7 @@ class Model:
         progress: Progress = silent,
     ) -> NewPrediction:
         """Label new rows. A model that was fitted with `scores` needs theirs. `root` is where picture paths start."""
-        columns = split_frame(X, None)
+        columns = split_frame(X, None, self._encoder().features)
         encoded, proba = self._encoder().encode(columns.features, progress, root=root), None
         n = len(encoded.usable)
         if self.labeller.needs_scores != (scores is not None):

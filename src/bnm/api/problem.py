@@ -47,7 +47,8 @@ def pose(
     **encoding: Any,
 ) -> Problem:
     """Check and encode a call's inputs. Everything that can be refused quickly is refused before rows are encoded."""
-    options, columns = encoding_options(encoding), split_frame(X, y)
+    options = encoding_options(encoding)
+    columns = split_frame(X, y, options.features, need_y=True)
     if X is None and graph is None:
         raise InputError("X is None. Pass the rows, or a ready-made graph as graph=.")
     X, y, rows = columns.features, columns.y, count_rows(graph if X is None else X)
@@ -63,7 +64,7 @@ def pose(
         )
     found = columns.ids
     if unlabeled is not None:
-        more = split_frame(unlabeled, None)
+        more = split_frame(unlabeled, None, options.features)
         X = stack_rows(X, more.features, "unlabeled")
         codes = np.concatenate([codes, np.full(count_rows(X) - rows, -1)])
         found = None if found is None or more.ids is None else np.concatenate([found, more.ids])

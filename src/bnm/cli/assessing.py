@@ -26,7 +26,7 @@ def check(
 
     found = read_summary(data)
     if found is None:
-        dataset = flags.read(data)
+        dataset = flags.read_labelled(data)
         with progress_bars() as progress:
             findings = bnm.check(
                 **flags.arguments(dataset), priors=numbers(prior, "--prior"), seed=seed, progress=progress
@@ -56,7 +56,7 @@ def evaluate(
     seed: Seed = 0,
 ) -> None:
     """Estimate accuracy beside labels alone, and say whether the gain is real."""
-    dataset = flags.read(data)
+    dataset = flags.read_labelled(data)
     extra: dict[str, Any] = {}
     if test is not None:
         held = flags.read(test, labels=test_labels, classes=None, store=None)
@@ -74,7 +74,7 @@ def sweep(
     data: Data, flags: DataFlags, precision: Precision = 0.9, prior: Priors = None, json: Json = False, seed: Seed = 0
 ) -> None:
     """Show how many rows other settings would accept, and how rightly."""
-    dataset = flags.read(data)
+    dataset = flags.read_labelled(data)
     with progress_bars() as progress:
         found = bnm.sweep(
             **flags.arguments(dataset),

@@ -9,7 +9,7 @@ from typing import TYPE_CHECKING, Annotated, Any, get_type_hints
 
 from typer import Argument, Option
 
-from bnm.errors import InputError
+from bnm.errors import InputError, first_few
 
 if TYPE_CHECKING:
     from bnm.io import Dataset
@@ -83,6 +83,16 @@ class DataFlags(FileFlags):
     ] = None
     encoder: Annotated[str | None, Option(help="A Hugging Face model, a folder, or tfidf.")] = None
     image_encoder: Annotated[str | None, Option(help="The model for pictures, where there are texts too.")] = None
+
+    def read_labelled(self, path: Path) -> "Dataset":
+        """As `read`, for a command that needs labels. Where the table has none, the likely cause is named."""
+        data = self.read(path)
+        if not data.label_column and not self.labels and (data.labels.codes < 0).all() and data.original.frame.width:
+            raise InputError(
+                f"{path} has no labels: none of its columns ({first_few(data.original.frame.columns)}) is named label. "
+                "Name one with --label, pass a file of labels with --labels, or make some with `bnm label`."
+            )
+        return data
 
     def arguments(self, data: "Dataset") -> dict[str, Any]:
         """The data as the arguments that `run` and its kin take."""

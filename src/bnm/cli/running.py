@@ -44,7 +44,7 @@ def run(
     from bnm.api import outputs
     from bnm.report.text import run_text
 
-    dataset = flags.read(data)
+    dataset = flags.read(data) if scores else flags.read_labelled(data)
     beside_name = f"labelled{io.beside_suffix(dataset)}"
     io.check_out(out, [*dataset.inputs, *filter(None, [scores])], [*outputs.OPTIONAL, *[beside_name] * beside])
     with progress_bars() as progress:
@@ -72,7 +72,7 @@ def write_folder(
 
     roles = {use.name: use.role for use in result.model.encoder.columns} if result.model.encoder else {}
     roles |= {name: part for part, name in (("id", dataset.id_column), ("label", dataset.label_column)) if name}
-    reading = {"columns": roles, "date_format": flags.date_format}
+    reading = {"columns": roles, "date_format": flags.date_format, "days": dict(dataset.days)}
     notes = tuple(dict.fromkeys([*dataset.notes, *result.notes]))
     result = replace(result, notes=notes, model=replace(result.model, reading=reading))
     summary = result.summary()
@@ -105,14 +105,15 @@ def predict(
 
     fitted = bnm.load(model, flags.cache)
     date_format = flags.date_format or fitted.reading.get("date_format")
-    dataset = flags.read(data, date_format=date_format, earlier=fitted.reading.get("columns"))
+    earlier = {"earlier": fitted.reading.get("columns"), "earlier_days": fitted.reading.get("days")}
+    dataset = flags.read(data, date_format=date_format, **earlier)
     io.check_table_out(out, [*dataset.inputs, *filter(None, [scores]), *model.glob("*.csv")])
     with progress_bars() as progress:
         found = fitted.predict(dataset.features, _scores(scores, dataset, flags), ids=dataset.ids, progress=progress)
     table = found.table().select(COLUMNS)
     io.write_beside(dataset, table, out) if beside else io.write_table(table, out)
     counts = ", ".join(f"{count:,} {status}" for status, count in found.counts.items() if status != "given")
-    say("\n".join([f"{len(found):,} rows: {counts}.", *found.notes, f"Wrote {out}."]))
+    say("\n".join([f"{len(found):,} rows: {counts}.", *dataset.notes, *found.notes, f"Wrote {out}."]))
 
 
 def _scores(path: Path | None, dataset: "Dataset", flags: FileFlags) -> Any:

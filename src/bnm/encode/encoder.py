@@ -11,7 +11,7 @@ from bnm.encode.blocks import Layout, fit_layout
 from bnm.encode.inputs import Table, matrix_table, read_input
 from bnm.encode.options import EncodeOptions, Job
 from bnm.encode.plain import Numbers
-from bnm.encode.roles import TEXT_NAMES, ColumnUse, choose_roles, find_column
+from bnm.encode.roles import TEXT_NAMES, ColumnUse, choose_roles, find_column, guess_role
 from bnm.errors import InputError, first_few
 from bnm.progress import Progress, silent
 
@@ -55,7 +55,10 @@ class Encoder:
             matrix = checked_matrix(data, name)
             _check_width(matrix.shape[1], self.width, name)
             return Encoded(matrix, np.ones(matrix.shape[0], bool))
-        table = self._match(data) if isinstance(data, Table) else self._name_columns(checked_matrix(data, name), name)
+        if isinstance(data, Table):
+            table = self._match(data, job)
+        else:
+            table = self._name_columns(checked_matrix(data, name), name)
         return self._finish([block.encode(table, job) for block in self.layout.blocks], job)
 
     def state(self) -> tuple[dict[str, Any], dict[str, np.ndarray]]:
@@ -70,6 +73,11 @@ class Encoder:
         }, arrays
 
     @property
+    def features(self) -> list[str]:
+        """The columns that new rows need."""
+        return [use.name for use in self._used]
+
+    @property
     def _used(self) -> list[ColumnUse]:
         return [use for use in self.columns if use.role != "ignore"]
 
@@ -82,7 +90,7 @@ class Encoder:
             )
         return Encoded(vectors, usable, self.layout.kind, tuple(job.notes), self.columns)
 
-    def _match(self, table: Table) -> Table:
+    def _match(self, table: Table, job: Job) -> Table:
         """`table` with its columns under the names that were fitted."""
         found = {use.name: find_column(use.name, table) for use in self._used}
         if len(found) == 1 and (table.bare or self.bare):
@@ -93,6 +101,12 @@ class Encoder:
                     f"{first_few(table.columns)}. Pass only the one that holds its {self._used[0].role}."
                 )
             found = {self._used[0].name: candidates[0]}
+        elif list(found.values()) == [None] and (only := self._used[0]).role in ("text", "image"):
+            # A model of a folder of pictures also takes a table of paths, and one of 内容 a column named text.
+            alike = [column for column in table.columns if guess_role(table[column], job.root)[0] == only.role]
+            if len(alike) == 1:
+                job.notes.append(f"Column {alike[0]!r} stands in for {only.name!r}, which the model was fitted on.")
+                found = {only.name: alike[0]}
         if missing := [name for name, column in found.items() if column is None]:
             has = "is a plain list" if table.bare else f"has {first_few(table.columns)}"
             raise InputError(

@@ -27,7 +27,8 @@ class Table:
     """Whether this is a plain list, whose one column has no name of the user's."""
 
     def __getitem__(self, column: str) -> Column:
-        where = self.name if self.bare else f"Column {column!r} of {self.name}"
+        # "X" would mean nothing to someone who named a file.
+        where = self.name if self.bare else f"Column {column!r}" + f" of {self.name}" * (self.name != "X")
         return Column(column, where, *self.columns[column]())
 
 

@@ -29,6 +29,19 @@ class EncodeOptions:
     root: str | Path | None = None
     """The folder that relative picture paths start from; by default the working directory."""
 
+    @property
+    def roles(self) -> list[tuple[str, str]]:
+        """Each column that `use`, `text` or `image` names, with its role."""
+        pairs = list(self.use.items())
+        for role, names in (("text", self.text), ("image", self.image)):
+            pairs += [(name, role) for name in ([names] if isinstance(names, str) else names or ())]
+        return pairs
+
+    @property
+    def features(self) -> list[str]:
+        """The columns that are asked for."""
+        return [name for name, role in self.roles if role != "ignore"]
+
 
 @dataclass(frozen=True)
 class Job:

@@ -32,6 +32,7 @@ ID_NAME = re.compile(r"(?i:(.*[ _.-])?(id|uuid|guid)|index|row|unnamed: \d+|)|.*
 TEXT_NAMES = ("text", "内容", "文本")
 PICTURE_SUFFIXES = (".jpg", ".jpeg", ".png", ".gif", ".bmp", ".webp", ".tif", ".tiff", ".avif", ".ppm", ".pgm", ".heic")
 LEADING_ZERO = re.compile(r"0\d+")
+YEAR_LAST = re.compile(r"\d\d?([-/.])\d\d?\1\d{4}($| \d\d?:)")
 
 ASKED = "as asked"
 BY_NAME = "by its name"
@@ -51,7 +52,7 @@ class ColumnUse:
 def choose_roles(table: Table, options: EncodeOptions) -> list[ColumnUse]:
     """A use for every column, in the table's order; at least one is not ignored."""
     asked = _asked(table, options)
-    guess = _guess_list if table.bare else _guess
+    guess = _guess_list if table.bare else guess_role
     uses = [
         ColumnUse(name, asked[name], ASKED) if name in asked else ColumnUse(name, *guess(table[name], options.root))
         for name in table.columns
@@ -69,11 +70,8 @@ def choose_roles(table: Table, options: EncodeOptions) -> list[ColumnUse]:
 
 
 def _asked(table: Table, options: EncodeOptions) -> dict[str, str]:
-    pairs = list(options.use.items())
-    for role, names in (("text", options.text), ("image", options.image)):
-        pairs += [(name, role) for name in ([names] if isinstance(names, str) else names or ())]
     asked: dict[str, str] = {}
-    for given, role in pairs:
+    for given, role in options.roles:
         if role not in ROLES:
             raise InputError(f"Column {given!r} cannot be used as {role!r}. Choose from {', '.join(ROLES)}.")
         name = table.name if table.bare else find_column(str(given), table)
@@ -105,7 +103,8 @@ def _are_pictures(strings: list[str]) -> bool:
     return sum(string.lower().endswith(PICTURE_SUFFIXES) for string in strings) > len(strings) / 2
 
 
-def _guess(column: Column, root: str | Path | None) -> tuple[str, str]:
+def guess_role(column: Column, root: str | Path | None) -> tuple[str, str]:
+    """The role that the column's name and cells suggest, and why."""
     values = column.values
     if values.ndim > 1:
         return "vector", ""
@@ -151,6 +150,8 @@ def _guess_strings(column: Column, root: str | Path | None) -> tuple[str, str]:
             return _guess_numbers(column)
         if _share_read([to_days(cell) for cell in sample]) >= NUMBER_SHARE:
             return _unless_constant(column.days(), "date")
+    if not column.categorical and np.mean([bool(YEAR_LAST.match(string)) for string in strings]) >= NUMBER_SHARE:
+        return "ignore", "day or month may come first; convert it to a date type"
     if unrepeated and not any(isinstance(cell, str) for cell in sample):
         return "ignore", f"holds {type(sample[0]).__name__} cells"
     if words >= TEXT_WORDS and (unrepeated or distinct > MOST_PHRASES):

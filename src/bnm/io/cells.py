@@ -3,6 +3,7 @@
 import polars as pl
 
 from bnm.errors import InputError, first_few
+from bnm.io.header import name_key
 from bnm.io.options import ReadOptions
 
 # How an empty cell is written among numbers or dates. In any other column these are ordinary text.
@@ -53,8 +54,10 @@ def rows_where(mask: pl.Series) -> str:
     return f"{'row' if len(rows) == 1 else 'rows'} {first_few(rows, len(rows))}, counted from 0"
 
 
-def typed(frame: pl.DataFrame, options: ReadOptions, separator: str | None) -> tuple[pl.DataFrame, list[str]]:
-    """`frame` with every column of text in the type that its cells spell, and notes."""
+def typed(
+    frame: pl.DataFrame, options: ReadOptions, separator: str | None
+) -> tuple[pl.DataFrame, list[str], dict[str, str]]:
+    """`frame` with every column of text in the type that its cells spell, notes, and how its dates write a day."""
     if options.decimal not in (None, *DIGITS):
         raise InputError(f"--decimal must be '.' or ',', not {options.decimal!r}.")
     texts = [column.name for column in frame if column.dtype == pl.String]
@@ -65,8 +68,9 @@ def typed(frame: pl.DataFrame, options: ReadOptions, separator: str | None) -> t
     rest = {name: as_feature_text(frame[name]) for name in texts if name not in plain}
     decimal = options.decimal or _decimal_mark(list(rest.values()), separator)
     notes: list[str] = []
-    columns = [_typed_column(column, decimal, options.date_format, notes) for column in rest.values()]
-    return frame.with_columns(*plain.values(), *columns), notes
+    days = dict(options.earlier_days)
+    columns = [_typed_column(column, decimal, options.date_format, notes, days) for column in rest.values()]
+    return frame.with_columns(*plain.values(), *columns), notes, days
 
 
 def _plain_numbers(column: pl.Series, options: ReadOptions, separator: str | None) -> pl.Series | None:
@@ -119,7 +123,9 @@ def _decimal_mark(columns: list[pl.Series], separator: str | None) -> str | None
     return marks.pop() if len(marks) == 1 else None
 
 
-def _typed_column(column: pl.Series, decimal: str | None, date_format: str | None, notes: list[str]) -> pl.Series:
+def _typed_column(
+    column: pl.Series, decimal: str | None, date_format: str | None, notes: list[str], days: dict[str, str]
+) -> pl.Series:
     lower = column.str.to_lowercase()
     cells = column.set(lower.is_in(EMPTY).fill_null(False), None)
     sample = _sample(cells)
@@ -132,7 +138,8 @@ def _typed_column(column: pl.Series, decimal: str | None, date_format: str | Non
     if date_format and sample.str.to_datetime(date_format, strict=False).count() > len(sample) / 2:
         kind, values = "dates", as_dates(cells, [date_format])
     elif sample.str.contains(DATE_SHAPE).sum() > len(sample) / 2:
-        kind, values = "dates", as_dates(cells, None)
+        kind, key = "dates", name_key(column.name)
+        values, days[key] = _dates(cells, None, days.get(key))
     elif max(_numbers(sample, mark).count() for mark in DIGITS) > len(sample) / 2:
         kind, values = "numbers", _numbers_either_way(cells, decimal)
     else:
@@ -168,6 +175,11 @@ def _numbers_either_way(cells: pl.Series, decimal: str | None) -> pl.Series:
 
 def as_dates(cells: pl.Series, formats: list[str] | None) -> pl.Series:
     """The cells as dates in the way of writing a day that fits most of them, with or without a time."""
+    return _dates(cells, formats)[0]
+
+
+def _dates(cells: pl.Series, formats: list[str] | None, earlier: str | None = None) -> tuple[pl.Series, str]:
+    """Also gives that way. Among those that fit alike, the `earlier` one is taken."""
 
     def parse(text: pl.Series, day: str) -> pl.Series:
         moments = pl.Series(text.name, [None], pl.Datetime("us")).new_from_index(0, len(text))
@@ -180,15 +192,15 @@ def as_dates(cells: pl.Series, formats: list[str] | None) -> pl.Series:
     sample = _sample(cells)
     days = formats or (YEAR_FIRST if sample.str.contains(r"^\d{4}").any() else DAYS)
     fitting = {day: parse(cells, day) for day in days if parse(sample, day).count()} or {days[0]: parse(cells, days[0])}
-    best = max(fitting, key=lambda day: fitting[day].count())
+    best = max(fitting, key=lambda day: (fitting[day].count(), day == earlier))
     moments = fitting[best]
-    swapped = fitting.get(best.replace("%d", "%_").replace("%m", "%d").replace("%_", "%m"))
+    swapped = None if best == earlier else fitting.get(best.replace("%d", "%_").replace("%m", "%d").replace("%_", "%m"))
     if swapped is not None and swapped.count() == moments.count() and (differ := swapped != moments).any():
         raise InputError(
             f"Column {cells.name!r} holds {cells.filter(differ)[0]!r} ({rows_where(differ)}), where day or month "
             f"may come first. Say which with --date-format, such as --date-format '{best}'."
         )
-    return moments.cast(pl.Date) if (moments == moments.dt.truncate("1d")).all() else moments
+    return moments.cast(pl.Date) if (moments == moments.dt.truncate("1d")).all() else moments, best
 
 
 def _vectors(cells: pl.Series) -> pl.Series:

@@ -30,6 +30,7 @@ class Dataset:
     `ids` and `groups` are text. `features` is an array, a sparse matrix or a frame; `text`, `image` and `use`
     are the options of those names, in the frame's own spelling and with the columns found without a flag. `notes`
     include those of `labels`. `original` holds the cells as read, and `inputs` the paths that no output may replace.
+    `days` is for `ReadOptions.earlier_days`.
     """
 
     ids: pl.Series
@@ -43,6 +44,7 @@ class Dataset:
     text: tuple[str, ...] = ()
     image: tuple[str, ...] = ()
     use: Mapping[str, str] = field(default_factory=dict)
+    days: Mapping[str, str] = field(default_factory=dict)
     held_out: Mapping[str, "Dataset"] = field(default_factory=dict)
     notes: tuple[str, ...] = ()
 
@@ -58,6 +60,8 @@ class Dataset:
 def read_dataset(path: str | Path, options: ReadOptions | None = None) -> Dataset:
     """Read a table, an array, a folder of shards or a folder of pictures, with its labels."""
     path, options = Path(path), options or ReadOptions()
+    if path.is_file() and is_picture(path.name):
+        return _read_pictures(path, [path.name], [], options)
     if not path.is_dir():
         return _assemble(path, *_read_file(path, options), options)
     files = list_files(path)
@@ -206,7 +210,9 @@ def _with_features(dataset: Dataset, path: Path, group_column: str | None, optio
     parts = {dataset.id_column, dataset.label_column, group_column, *ignore}
     if left_out := [name for name in by_products(frame) if name not in parts | flagged]:
         notes.append(f"Left out, as a saved index, an unnamed column or earlier predictions: {first_few(left_out)}.")
-    names = [name for name in frame.columns if name in flagged or name not in {*parts, *left_out}]
+    if rivals := [name for name in usual_columns(frame.columns, "label") if name not in parts | flagged]:
+        notes.append(f"Left out, as they are named like labels: {first_few(rivals)}. --use COL=category keeps one.")
+    names = [name for name in frame.columns if name in flagged or name not in {*parts, *left_out, *rivals}]
     if not names:
         raise InputError(
             f"{source} has no columns to learn from, only {first_few(frame.columns)}. If the ids are texts or pictures "
@@ -222,13 +228,15 @@ def _with_features(dataset: Dataset, path: Path, group_column: str | None, optio
     fixed = {name: paths for name, paths in pictures.items() if paths is not None}
     image = list(fixed)
     fixed |= {name: as_feature_text(frame[name]) for name in (*text, *category)}
-    rest, typing_notes = typed(frame.select(n for n in names if n not in fixed), options, dataset.original.separator)
+    untyped = frame.select(name for name in names if name not in fixed)
+    rest, typing_notes, days = typed(untyped, options, dataset.original.separator)
     return replace(
         dataset,
         features=pl.DataFrame([fixed[name] if name in fixed else rest[name] for name in names]),
         text=tuple(text),
         image=tuple(image),
         use={name: role for name, role in use.items() if role not in ("text", "image", "ignore")},
+        days=days,
         notes=(*notes, *typing_notes),
     )
 

@@ -8,7 +8,7 @@ import re
 import tempfile
 from itertools import islice
 from pathlib import Path
-from typing import Any, TextIO
+from typing import Any, BinaryIO, TextIO
 
 import polars as pl
 
@@ -35,9 +35,27 @@ def open_text(path: Path, encoding: str | None) -> TextIO:
     """The file as text with `\\n` line ends, unpacked if it is gzipped."""
     opener: Any = gzip.open if path.suffix.lower() == ".gz" else open
     with opener(path, "rb") as file:
-        # One --encoding covers every input, and among them may be a file of ours, marked as UTF-8.
-        marked = file.read(len(codecs.BOM_UTF8)) == codecs.BOM_UTF8
-    return opener(path, "rt", encoding="utf-8-sig" if marked or encoding is None else encoding)
+        utf8 = encoding is None or _is_utf8(file, encoding)
+    return opener(path, "rt", encoding="utf-8-sig" if utf8 else encoding)
+
+
+def _is_utf8(file: BinaryIO, encoding: str) -> bool:
+    """One --encoding covers every input, but a labels file may well be UTF-8 where the data is not."""
+    if file.read(len(codecs.BOM_UTF8)) == codecs.BOM_UTF8 or codecs.lookup(encoding).name.startswith("utf-8"):
+        return True
+    file.seek(0)
+    try:
+        lines = [line.decode().strip() for line in file if not line.isascii()]
+    except UnicodeError:
+        return False
+    # Text in another encoding may spell a few of UTF-8's two-byte letters by chance, but hardly its longer ones.
+    if lines and max(map(max, filter(None, lines)), default="") < "\u0800":
+        other = lines[0].encode().decode(encoding, "replace")
+        raise InputError(
+            f"it holds {lines[0][:60]!r} if it is UTF-8, but {other[:60]!r} if it is {encoding}. Save it as 'CSV "
+            "UTF-8', with a byte-order mark, or leave out --encoding"
+        )
+    return bool(lines)
 
 
 def read_delimited(path: Path, options: ReadOptions) -> tuple[pl.DataFrame, str, list[str]]:

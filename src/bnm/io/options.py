@@ -32,6 +32,8 @@ class ReadOptions:
     repeats: bool = False
     # No flag: the part that each column played in an earlier run ("id", "label" or a role), kept where it is present.
     earlier: Mapping[str, str] = field(default_factory=dict)
+    # No flag: how that run's columns wrote a day, which decides where day or month may come first.
+    earlier_days: Mapping[str, str] = field(default_factory=dict)
 
     def __post_init__(self) -> None:
         # One name given alone would otherwise be taken for a list of its letters.

@@ -43,7 +43,7 @@ def _read_score_table(path: Path, ids: pl.Series, options: ReadOptions) -> tuple
     table = read_table(path, plain)
     key = find_column(table.frame.columns, "id", options.id, path.name, required=False)
     names = [name for name in table.frame.columns if name != key and not UNNAMED.fullmatch(name)]
-    frame, _ = typed(table.frame.select(names), plain, table.separator)
+    frame = typed(table.frame.select(names), plain, table.separator)[0]
     if wrong := [name for name, dtype in frame.schema.items() if not dtype.is_numeric()]:
         raise InputError(f"--scores: {path} must hold only an id and a number for each class, not {first_few(wrong)}.")
     if key:

@@ -2,6 +2,7 @@
 
 import codecs
 import json
+import re
 import zipfile
 import zlib
 from collections.abc import Iterator
@@ -21,6 +22,7 @@ TEXT_FORMATS = {".csv": "csv", ".tsv": "tsv", ".tab": "tsv", ".txt": "csv", ".js
 TEXT_FORMATS |= dict.fromkeys((".jsonl", ".ndjson"), "jsonl")
 BINARY_FORMATS = {".parquet": "parquet", ".pq": "parquet", ".npy": "npy", ".npz": "npz"}
 BINARY_FORMATS |= dict.fromkeys((".xlsx", ".xlsm", ".xls", ".xlsb", ".ods"), "excel")
+PATTERN = re.compile(r"\*|\^.*\$", re.DOTALL)
 # How a row of sums under a table starts.
 TOTALS = ("total", "totals", "grand total", "sum", "合计", "总计")
 
@@ -85,6 +87,8 @@ def read_table(path: Path, options: ReadOptions, *, keep_blank_rows: bool = Fals
         else:
             suffixes = " ".join([*TEXT_FORMATS, *BINARY_FORMATS])
             raise InputError(f"its name must end in one of {suffixes}, or in .gz after that of a text format")
+    # polars takes such names for patterns, even on a Series. Names are matched without their outer spaces.
+    frame.columns = [f"{name} " if PATTERN.fullmatch(name) else name for name in frame.columns]
     if kind in ("csv", "tsv", "excel") and not keep_blank_rows:
         frame = _without_blanks(frame, path.name, notes)
         last = next((str(cell) for row in frame.tail(1).rows() for cell in row if cell is not None), "")
