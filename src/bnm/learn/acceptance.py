@@ -31,10 +31,10 @@ RARE_RECALL = 0.65
 # If only true rows score so high, their count grows in step with that share: 1.9 times from 40% to 75%.
 RARE_GROWTH = 3
 # The score that finds 90% of them may let through this share of the other classes' labels.
-RARE_ALARMS = 0.035
+RARE_ALARMS = 0.02
 # False alarms inflate a rare class's estimated share, so a class with under this share of the largest one's labels is
 # taken for rare already at this excess.
-MINORITY, MINORITY_EXCESS = 0.25, 1.25
+MINORITY, MINORITY_EXCESS = 0.25, 1.15
 # Why a class has no accepted row.
 HUDDLED = "huddled"
 UNSURE, FEW_LABELS, RARE, CONTRADICTED, UNTESTED = "unsure", "few labels", "rare", "contradicted", "untested"
