@@ -101,7 +101,7 @@ class Model:
         save_arrays(folder, manifest, arrays)
 
 
-def load(folder: str | Path, cache: bool | str | Path = True) -> Model:
+def load(folder: str | Path, cache: bool | str | Path = True, device: str | None = None) -> Model:
     """The model in a run folder, or in a folder that `Model.save` wrote. Loading runs no stored code."""
     manifest, arrays = load_arrays(folder)
     own = {name.removeprefix("encoder."): array for name, array in arrays.items() if name.startswith("encoder.")}

@@ -1,6 +1,7 @@
 """`run`: from rows and a few labels to a label for every row."""
 
 from dataclasses import replace
+from pathlib import Path
 from typing import Any
 
 import numpy as np
@@ -48,6 +49,7 @@ def run(
     no_label: Any = (),
     ids: Any = None,
     groups: Any = None,
+    earlier: str | Path | None = None,
     progress: Progress = silent,
     **encoding: Any,
 ) -> Result:

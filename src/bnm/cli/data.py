@@ -37,6 +37,7 @@ class FileFlags:
     date_format: Annotated[str | None, Option(help="Such as %d/%m/%Y.")] = None
     header: Annotated[bool | None, Option(help="Whether the first row names the columns.")] = None
     cache: Annotated[bool, Option(help="Keep texts' and pictures' vectors for later runs.")] = True
+    device: Annotated[str | None, Option(help="A PyTorch device, such as cuda, to encode and search on.")] = None
 
     def read(self, path: Path, **changes: Any) -> "Dataset":
         from bnm.io import read_dataset
@@ -107,6 +108,7 @@ class DataFlags(FileFlags):
             "encoder": self.encoder,
             "image_encoder": self.image_encoder,
             "cache": self.cache,
+            "device": self.device,
         }
 
 

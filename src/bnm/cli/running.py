@@ -52,7 +52,7 @@ def run(
             **flags.arguments(dataset), scores=_scores(scores, dataset, flags), method=method, precision=precision,
             priors=numbers(prior, "--prior"), min_confidence=numbers(min_confidence, "--min-confidence"),
             min_margin=numbers(min_margin, "--min-margin"), min_stability=numbers(min_stability, "--min-stability"),
-            cap=cap, selection=selection, rounds=rounds, k=k, seed=seed, progress=progress,
+            cap=cap, selection=selection, rounds=rounds, k=k, seed=seed, earlier=out, progress=progress,
         )  # fmt: skip
         summary = write_folder(result, dataset, flags, out, beside_name if beside else None, score_test)
     say(f"{run_text(summary)}\n\nWrote {out}.")
@@ -103,7 +103,7 @@ def predict(
     from bnm import io
     from bnm.api.outputs import COLUMNS
 
-    fitted = bnm.load(model, flags.cache)
+    fitted = bnm.load(model, flags.cache, flags.device)
     date_format = flags.date_format or fitted.reading.get("date_format")
     earlier = {"earlier": fitted.reading.get("columns"), "earlier_days": fitted.reading.get("days")}
     dataset = flags.read(data, date_format=date_format, **earlier)

@@ -28,6 +28,8 @@ class EncodeOptions:
     """The model for pictures, in a table that has texts too."""
     root: str | Path | None = None
     """The folder that relative picture paths start from; by default the working directory."""
+    device: str | None = None
+    """A PyTorch device, such as "cuda", for the encoders and the neighbour search."""
 
     @property
     def roles(self) -> list[tuple[str, str]]:
