@@ -100,6 +100,14 @@ def test_an_untrained_pooling_layer_is_not_used(library, tiny, paths):
     assert np.allclose(vectors, reference(library, tiny, paths), atol=1e-4)
 
 
+def test_a_device_gives_the_same_vectors(library, tiny, paths):
+    paths[0].write_bytes(b"not a picture")
+    vectors = fit_encoder(paths, EncodeOptions(encoder=tiny, device="cpu"))[1].vectors
+    assert not vectors[0].any() and np.allclose(vectors[1:], reference(library, tiny, paths[1:]), atol=1e-4)
+    with pytest.raises(InputError, match="device is 'abacus'"):
+        fit_encoder(paths, EncodeOptions(encoder=tiny, device="abacus", cache=False))
+
+
 def test_unreadable_pictures_keep_their_rows(tiny, paths, tmp_path):
     paths[1].write_bytes(b"not a picture")
     paths[2].write_bytes(paths[2].read_bytes()[:200])

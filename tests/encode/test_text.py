@@ -10,8 +10,9 @@ import pandas as pd
 import polars as pl
 import pytest
 
-from bnm.encode import EncodeOptions, fit_encoder, sentences
+from bnm.encode import EncodeOptions, fit_encoder, restore_encoder, sentences
 from bnm.encode.language import why_not_english
+from bnm.encode.sentence_model import load_sentence_model
 from bnm.encode.sentences import ENGLISH, MULTILINGUAL
 from bnm.encode.tfidf import terms_of
 from bnm.errors import InputError
@@ -104,6 +105,29 @@ def test_a_vector_does_not_depend_on_its_batch(english):
     assert nearest(encoded.vectors)[:4] == [1, 0, 3, 2]
     alone = np.vstack([encoder.encode([text]).vectors for text in texts])
     assert np.allclose(alone, encoded.vectors, rtol=0, atol=1e-6)
+
+
+def test_on_a_device_the_default_runs_through_pytorch_and_gives_the_same_vectors(english, hub, counter):
+    pytest.importorskip("torch")
+    pytest.importorskip("transformers")
+    hub("sentence-transformers/all-MiniLM-L6-v2")
+    texts = [*TEXTS, TEXTS[-1] * 3]
+    encoder, encoded = fit_encoder(texts, EncodeOptions(device="cpu"))
+    assert not load_sentence_model(ENGLISH, english.name, "cpu").onnx and not encoded.notes
+    elsewhere = restore_encoder(*encoder.state(), False)
+    assert np.allclose(elsewhere.encode(texts).vectors, encoded.vectors, atol=1e-5)
+    fit_encoder(texts, progress=counter)
+    assert not counter
+    with pytest.raises(InputError, match="device is 'abacus'"):
+        restore_encoder(*encoder.state(), False, "abacus").encode(texts)
+
+
+def test_a_model_with_only_onnx_weights_says_that_it_ran_on_the_cpu(english, tmp_path):
+    pytest.importorskip("torch")
+    folder = shutil.copytree(english, tmp_path / "model")
+    (folder / "config.json").write_text("{}")
+    encoded = fit_encoder(TEXTS, EncodeOptions(encoder=folder, device="cpu"))[1]
+    assert "ran on the CPU" in encoded.notes[0] and np.allclose(encoded.vectors, vectors_of(TEXTS), atol=1e-6)
 
 
 def test_a_long_text_is_read_to_its_end(english):

@@ -44,11 +44,12 @@ class Encoder:
     bare: bool = False
     """Whether it was fitted on a plain list, and so knows no column's name."""
     cache: bool | str | Path = True
+    device: str | None = None
 
     def encode(self, X: Any, progress: Progress = silent, name: str = "X", root: str | Path | None = None) -> Encoded:
         """Encode new rows. Columns are matched by name; `root` is where relative picture paths start."""
         data = read_input(X, name)
-        job = Job(progress, self.cache, root)
+        job = Job(progress, self.cache, root, self.device)
         if self.layout is None:
             if isinstance(data, Table):
                 data = _as_matrix(data, job)
@@ -136,7 +137,7 @@ def fit_encoder(
     """Learn how to turn rows like those of `X` into vectors, and encode `X`. `name` is what errors call it."""
     options = options or EncodeOptions()
     data = read_input(X, name)
-    job = Job(progress, options.cache, options.root)
+    job = Job(progress, options.cache, options.root, options.device)
     uses = choose_roles(data, options) if isinstance(data, Table) else []
     if (options.encoder or options.image_encoder) and not any(use.role in ("text", "image") for use in uses):
         job.notes.append(f"The encoder was not used: {name} has no text or pictures. Name them with --text or --image.")
@@ -148,21 +149,23 @@ def fit_encoder(
     if ignored := [f"{use.name} ({use.detail})" for use in uses if use.role == "ignore"]:
         job.notes.append(f"Columns left out: {first_few(ignored)}.")
     layout, features, uses = fit_layout(data, uses, options, job)
-    encoder = Encoder(sum(block.shape[1] for block, _ in features), tuple(uses), layout, data.bare, options.cache)
+    width = sum(block.shape[1] for block, _ in features)
+    encoder = Encoder(width, tuple(uses), layout, data.bare, options.cache, options.device)
     return encoder, encoder._finish(features, job)
 
 
-def restore_encoder(state: dict[str, Any], arrays: dict[str, np.ndarray], cache: bool | str | Path = True) -> Encoder:
-    """The encoder whose `state()` this is. `cache` is as in `EncodeOptions`: being local, it is not saved."""
+def restore_encoder(
+    state: dict[str, Any], arrays: dict[str, np.ndarray], cache: bool | str | Path = True, device: str | None = None
+) -> Encoder:
+    """The encoder of that `state()`. `cache` and `device` are as in `EncodeOptions`: being local, neither is saved."""
     if state.get("version") != STATE_VERSION:
         raise InputError(
             f"The saved encoder has format {state.get('version')}, and this BNM reads {STATE_VERSION}. Upgrade BNM."
         )
     try:
         layout = Layout.restore(state["layout"], arrays) if state["layout"] else None
-        return Encoder(
-            state["width"], tuple(ColumnUse(**use) for use in state["columns"]), layout, state["bare"], cache
-        )
+        columns = tuple(ColumnUse(**use) for use in state["columns"])
+        return Encoder(state["width"], columns, layout, state["bare"], cache, device)
     except (KeyError, TypeError) as error:
         raise InputError(f"The saved encoder is damaged ({error!r}). Copy the model again, or rerun.") from None
 

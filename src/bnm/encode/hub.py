@@ -14,9 +14,11 @@ from pathlib import Path
 from typing import Any
 
 from bnm.errors import InputError, first_few
+from bnm.graph.device import torch_device
 
 # Only the full-precision export: quantised ones stray from the reference vectors.
 ONNX_FILES = ("onnx/model.onnx", "model.onnx")
+TORCH_FILES = "model*.safetensors"
 FOLDER_REVISION = "sha256:"
 INSTALL_TORCH = 'In a clone of BNM, run: pip install ".[torch]"'
 
@@ -47,11 +49,12 @@ def read_json(path: Path) -> Any:
     return json.loads(path.read_bytes()) if path.is_file() else {}
 
 
-def load_torch_model(model: str, revision: str, mend: str) -> tuple[Path, Any, bool]:
-    """The folder, the network in float32, and whether its pooling layer, if any, has trained weights."""
+def load_torch_model(model: str, revision: str, mend: str, device: str | None) -> tuple[Path, Any, bool]:
+    """The folder, the network in float32 on `device`, and whether its pooling layer, if any, has trained weights."""
     if not (find_spec("torch") and find_spec("transformers")):
         raise InputError(f"The encoder {model} needs PyTorch, which is not installed. {INSTALL_TORCH}. {mend}")
-    folder = model_folder(model, revision, mend, ["model*.safetensors"])
+    place = torch_device(device or "cpu")
+    folder = model_folder(model, revision, mend, [TORCH_FILES])
     with loading(model, mend), _quiet_transformers():
         from transformers import AutoModel
 
@@ -69,8 +72,16 @@ def load_torch_model(model: str, revision: str, mend: str) -> tuple[Path, Any, b
     # transformers fills in missing weights at random, and only warns.
     if untrained := sorted(key for key in report["missing_keys"] if "pooler" not in key):
         raise InputError(f"The encoder {model} has no weights for {first_few(untrained)}. {mend}")
-    _use_onednn(network)
-    return folder, network.eval(), not report["missing_keys"]
+    with loading(model, mend):
+        network = network.to(place).eval()
+    if place.type == "cpu":
+        _use_onednn(network)
+    return folder, network, not report["missing_keys"]
+
+
+def is_accelerator(device: str | None) -> bool:
+    """Whether batches should be sized to fill a GPU, rather than to fit a processor's cache."""
+    return device is not None and torch_device(device).type != "cpu"
 
 
 def _use_onednn(network: Any) -> None:

@@ -52,4 +52,5 @@ class Job:
     progress: Progress
     cache: bool | str | Path
     root: str | Path | None
+    device: str | None = None
     notes: list[str] = field(default_factory=list)

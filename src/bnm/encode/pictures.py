@@ -13,17 +13,19 @@ import numpy as np
 from bnm.encode.balance import unit_rows
 from bnm.encode.cache import Batches, cached_vectors
 from bnm.encode.cells import Column
-from bnm.encode.hub import load_torch_model, loading, locate
+from bnm.encode.hub import is_accelerator, load_torch_model, loading, locate
 from bnm.encode.inputs import Table
 from bnm.encode.options import TFIDF, Job
 from bnm.encode.plain import Features
 from bnm.errors import InputError, first_few
-from bnm.graph.threads import blocks, cores
+from bnm.graph.threads import blocks, cores, in_parallel
 
 DEFAULT = "facebook/dinov2-small"
 MEND = "Or pass --encoder with another picture model's name or folder."
 # Pictures in memory at a time, each already at the model's size. More overflow the processor's cache.
 PICTURES_A_CORE = 2
+# On a GPU, where a batch of the default model then takes about 0.5 GB.
+PICTURES_A_DEVICE = 64
 # A JPEG is decoded at a half, a quarter or an eighth of its size while both sides stay over this.
 DRAFT_SIDE = 512
 # Models enlarge the short side to some 256 pixels, so a thin strip would take gigabytes. Its middle is kept.
@@ -83,19 +85,23 @@ class Pictures:
         names = column.strings()
 
         def compute(rows: list[int]) -> Batches:
-            prepare, embed = _load_picture_model(self.model, self.revision)
-            for batch in blocks(len(rows), PICTURES_A_CORE * cores()):
-                pixels = {}
-                for row in rows[batch]:
-                    try:
-                        picture = open_picture(Path(job.root or "", names[row]))
-                    except MemoryError:
-                        raise
-                    except Exception:
-                        # Pillow's decoders raise many kinds of error on a damaged file.
-                        continue
-                    pixels[row] = prepare(picture)
-                if pixels:
+            prepare, embed = _load_picture_model(self.model, self.revision, job.device)
+
+            def read(row: int) -> Any:
+                try:
+                    picture = open_picture(Path(job.root or "", names[row]))
+                except MemoryError:
+                    raise
+                except Exception:
+                    # Pillow's decoders raise many kinds of error on a damaged file.
+                    return None
+                return prepare(picture)
+
+            size = PICTURES_A_DEVICE if is_accelerator(job.device) else PICTURES_A_CORE * cores()
+            for batch in blocks(len(rows), size):
+                # A device would wait for one core's decoding. Without one, the model is the slow part.
+                ready = in_parallel(read, rows[batch]) if job.device else map(read, rows[batch])
+                if pixels := {row: one for row, one in zip(rows[batch], ready, strict=True) if one is not None}:
                     yield list(pixels), embed(list(pixels.values()))
 
         vectors = cached_vectors(f"picture {self.revision}", keys, compute, self.width, job, "Encoding pictures")
@@ -121,13 +127,16 @@ def _keys(column: Column, job: Job) -> list[bytes | None]:
 
 
 @lru_cache(maxsize=1)
-def _load_picture_model(model: str, revision: str) -> tuple[Callable[[Any], Any], Callable[[list[Any]], np.ndarray]]:
+def _load_picture_model(
+    model: str, revision: str, device: str | None
+) -> tuple[Callable[[Any], Any], Callable[[list[Any]], np.ndarray]]:
     """A function from a picture to the model's input, and one from a list of those to (n, d) unit vectors."""
-    folder, network, pooler_trained = load_torch_model(model, revision, MEND)
+    folder, network, pooler_trained = load_torch_model(model, revision, MEND, device)
     import torch
     from PIL import Image
     from transformers import AutoImageProcessor
 
+    place = network.device
     # CLIP and its kin hold a text model too.
     network = getattr(network, "vision_model", network)
 
@@ -136,12 +145,12 @@ def _load_picture_model(model: str, revision: str) -> tuple[Callable[[Any], Any]
 
     def embed(pixels: list[Any]) -> np.ndarray:
         with torch.inference_mode():
-            output = network(pixel_values=torch.cat(pixels))
+            output = network(pixel_values=torch.cat(pixels).to(place))
         pooled = output.get("pooler_output") if pooler_trained else None
         if pooled is None:
             hidden = output.last_hidden_state
             pooled = hidden[:, 0] if hidden.ndim == 3 else hidden.mean((2, 3))
-        return unit_rows(pooled.flatten(1).numpy())
+        return unit_rows(pooled.flatten(1).cpu().numpy())
 
     with loading(model, MEND):
         # Named, so that the vectors are the same with and without torchvision.

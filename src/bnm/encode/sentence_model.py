@@ -11,7 +11,16 @@ from typing import Any
 import numpy as np
 
 from bnm.encode.balance import unit_rows
-from bnm.encode.hub import ONNX_FILES, load_torch_model, loading, model_folder, read_json
+from bnm.encode.hub import (
+    ONNX_FILES,
+    TORCH_FILES,
+    is_accelerator,
+    load_torch_model,
+    loading,
+    locate,
+    model_folder,
+    read_json,
+)
 from bnm.encode.language import in_other_script
 from bnm.errors import InputError
 from bnm.graph.threads import cores, in_parallel
@@ -20,18 +29,24 @@ MEND = "Or pass --encoder with another model's name or folder, or --encoder tfid
 
 # Enough to keep the matrix products efficient, few enough to stay in one core's cache.
 TOKENS_A_CORE = 512
+# On a GPU. With the longest window and 16 heads, one layer's attention then takes 0.5 GB.
+TOKENS_A_DEVICE = 16_384
 # Windows read from one text, spread evenly over it: about 3,000 words. Bounds what a single row can cost.
 MOST_WINDOWS = 16
 # Attention's cost grows with the square of the window.
 LONGEST_WINDOW = 512
-# ONNX exports leave out sentence_bert_config.json, so the default model's window is known by its origin.
-KNOWN_WINDOWS = {"sentence-transformers/all-MiniLM-L6-v2": 256}
+# Models that ONNX exports name as their origin, with their windows, which an export leaves out. On a device, the
+# origin's PyTorch weights stand in for the export's, if the two give the same numbers to within rounding.
+ORIGINS = {"sentence-transformers/all-MiniLM-L6-v2": 256}
+SAME_WEIGHTS = 0.001
 # Under this share of a vocabulary is in other scripts where the model is for English (5% of BERT's).
 MULTILINGUAL_SHARE = 0.1
 VOCABULARY_SAMPLE = 2_000
 
+Step = Callable[[np.ndarray], np.ndarray]
+
 # From (texts, tokens, d) to (texts, d). No batch is padded, so no mask is needed.
-POOLINGS: dict[str, Callable[[np.ndarray], np.ndarray]] = {
+POOLINGS: dict[str, Step] = {
     "mean": lambda hidden: hidden.mean(axis=1),
     "cls": lambda hidden: hidden[:, 0],
     "max": lambda hidden: hidden.max(axis=1),
@@ -42,11 +57,12 @@ POOLINGS: dict[str, Callable[[np.ndarray], np.ndarray]] = {
 @dataclass(frozen=True)
 class SentenceModel:
     tokenizer: Any
-    forward: Callable[[np.ndarray], np.ndarray]
+    forward: Step
     """From token ids (texts, tokens) to sentence vectors (texts, d)."""
     prompt: str
     lower: bool
     onnx: bool
+    batch_tokens: int
 
     def embed(self, texts: Sequence[str]) -> np.ndarray:
         """(n, d) unit vectors. A text longer than the window is the mean of its windows, weighted by their tokens.
@@ -61,11 +77,9 @@ class SentenceModel:
             for pick in np.unique(np.linspace(0, len(windows) - 1, MOST_WINDOWS).round()) if windows[1:] else [0]:
                 ids = windows[int(pick)].ids
                 by_length[len(ids)].append((row, ids))
-        # ONNX runs a batch on each core, and PyTorch shares one between them.
-        batch_tokens = TOKENS_A_CORE * (1 if self.onnx else cores())
         batches = []
         for length, group in sorted(by_length.items(), reverse=True):
-            size = max(1, batch_tokens // length)
+            size = max(1, self.batch_tokens // length)
             batches += [group[start : start + size] for start in range(0, len(group), size)]
         inputs = [np.array([ids for _, ids in batch], np.int64) for batch in batches]
         results = in_parallel(self.forward, inputs) if self.onnx else list(map(self.forward, inputs))
@@ -76,9 +90,10 @@ class SentenceModel:
 
 
 @lru_cache(maxsize=2)
-def load_sentence_model(model: str, revision: str) -> SentenceModel:
-    """The model, ready to run, and kept for the next call."""
-    folder = model_folder(model, revision, MEND, [f"{name}*" for name in ONNX_FILES])
+def load_sentence_model(model: str, revision: str, device: str | None) -> SentenceModel:
+    """The model, ready to run, and kept for the next call. With no PyTorch weights it runs on the CPU regardless."""
+    accelerated = is_accelerator(device)
+    folder = model_folder(model, revision, MEND)
     with loading(model, MEND):
         settings = read_json(folder / "sentence_bert_config.json")
         tokenizer = _tokenizer(folder)
@@ -86,12 +101,14 @@ def load_sentence_model(model: str, revision: str) -> SentenceModel:
         head = _head(model, revision, folder)
         prompts = read_json(folder / "config_sentence_transformers.json")
         prompt = (prompts.get("prompts") or {}).get(prompts.get("default_prompt_name"), "")
-        weights = next((folder / name for name in ONNX_FILES if (folder / name).is_file()), None)
-        body = _onnx_body(weights) if weights else _torch_body(model, revision)
-        if (hidden := body(np.array([tokenizer.encode("a").ids], np.int64))).ndim != 3:
+        probe = np.array([tokenizer.encode("a").ids], np.int64)
+        body, onnx = _body(model, revision, device, probe)
+        if (hidden := body(probe)).ndim != 3:
             raise ValueError(f"it gives shape {hidden.shape}, not a vector for each token")
     lower = bool(settings.get("do_lower_case"))
-    return SentenceModel(tokenizer, lambda ids: head(body(ids)), prompt, lower, onnx=weights is not None)
+    # ONNX runs a batch on each core, and PyTorch shares one between them.
+    batch_tokens = TOKENS_A_CORE if onnx else TOKENS_A_DEVICE if accelerated else TOKENS_A_CORE * cores()
+    return SentenceModel(tokenizer, lambda ids: head(body(ids)), prompt, lower, onnx, batch_tokens)
 
 
 @lru_cache(maxsize=8)
@@ -116,13 +133,13 @@ def _tokenizer(folder: Path) -> Any:
 def _window(folder: Path) -> int:
     config = read_json(folder / "config.json")
     return min(
-        KNOWN_WINDOWS.get(config.get("_name_or_path"), LONGEST_WINDOW),
+        ORIGINS.get(config.get("_name_or_path"), LONGEST_WINDOW),
         config.get("max_position_embeddings", LONGEST_WINDOW),
         read_json(folder / "tokenizer_config.json").get("model_max_length", LONGEST_WINDOW),
     )
 
 
-def _head(model: str, revision: str, folder: Path) -> Callable[[np.ndarray], np.ndarray]:
+def _head(model: str, revision: str, folder: Path) -> Step:
     """The steps after the transformer that modules.json lists; mean pooling if there is none."""
     steps = []
     for module in read_json(folder / "modules.json"):
@@ -150,7 +167,7 @@ def _head(model: str, revision: str, folder: Path) -> Callable[[np.ndarray], np.
     return head
 
 
-def _dense(file: Path, config: dict[str, Any]) -> Callable[[np.ndarray], np.ndarray]:
+def _dense(file: Path, config: dict[str, Any]) -> Step:
     from safetensors.numpy import load_file
 
     weights = load_file(file)
@@ -159,7 +176,24 @@ def _dense(file: Path, config: dict[str, Any]) -> Callable[[np.ndarray], np.ndar
     return lambda vectors: activation(vectors @ weights["linear.weight"].T + weights.get("linear.bias", 0))
 
 
-def _onnx_body(weights: Path) -> Callable[[np.ndarray], np.ndarray]:
+def _body(model: str, revision: str, device: str | None, probe: np.ndarray) -> tuple[Step, bool]:
+    """The transformer, from token ids to (texts, tokens, d), and whether it runs through ONNX Runtime."""
+    if device and any(model_folder(model, revision, MEND, [TORCH_FILES]).glob(TORCH_FILES)):
+        return _torch_body(model, revision, device), False
+    folder = model_folder(model, revision, MEND, [f"{name}*" for name in ONNX_FILES])
+    weights = next((folder / name for name in ONNX_FILES if (folder / name).is_file()), None)
+    if weights is None:
+        return _torch_body(model, revision, device), False
+    export = _onnx_body(weights)
+    if device and (origin := read_json(folder / "config.json").get("_name_or_path")) in ORIGINS:
+        twin = _torch_body(*locate(origin, MEND), device)
+        # A fine-tuned model's export names the same origin.
+        if np.abs(twin(probe) - export(probe)).max() < SAME_WEIGHTS:
+            return twin, False
+    return export, True
+
+
+def _onnx_body(weights: Path) -> Step:
     # ONNX Runtime reports to Microsoft unless this is set before it starts (see its Privacy.md).
     os.environ.setdefault("ORT_DISABLE_TELEMETRY", "1")
     import onnxruntime
@@ -179,13 +213,13 @@ def _onnx_body(weights: Path) -> Callable[[np.ndarray], np.ndarray]:
     return body
 
 
-def _torch_body(model: str, revision: str) -> Callable[[np.ndarray], np.ndarray]:
-    _, network, _ = load_torch_model(model, revision, MEND)
+def _torch_body(model: str, revision: str, device: str | None) -> Step:
+    _, network, _ = load_torch_model(model, revision, MEND, device)
     import torch
 
     def body(ids: np.ndarray) -> np.ndarray:
         with torch.inference_mode():
-            tokens = torch.from_numpy(ids)
-            return network(input_ids=tokens, attention_mask=torch.ones_like(tokens)).last_hidden_state.numpy()
+            tokens = torch.from_numpy(ids).to(network.device)
+            return network(input_ids=tokens, attention_mask=torch.ones_like(tokens)).last_hidden_state.cpu().numpy()
 
     return body

@@ -8,7 +8,7 @@ import numpy as np
 
 from bnm.encode.cache import Batches, cached_vectors
 from bnm.encode.cells import Column
-from bnm.encode.hub import locate
+from bnm.encode.hub import is_accelerator, locate
 from bnm.encode.inputs import Table
 from bnm.encode.language import in_other_script, why_not_english
 from bnm.encode.options import Job
@@ -18,8 +18,9 @@ from bnm.errors import InputError, first_few
 
 ENGLISH = "Xenova/all-MiniLM-L6-v2"
 MULTILINGUAL = "sentence-transformers/paraphrase-multilingual-MiniLM-L12-v2"
-# Bytes of text between writes to the cache and reports of progress: a second or two of work.
-CHUNK_BYTES = 100_000
+# Bytes of text between writes to the cache and reports of progress: a second or two of work. A GPU needs more, to fill
+# a batch with texts of each length.
+CHUNK_BYTES, DEVICE_CHUNK_BYTES = 100_000, 2_000_000
 
 
 @dataclass(frozen=True)
@@ -74,10 +75,13 @@ class Sentences:
             )
 
         def compute(rows: list[int]) -> Batches:
-            model = load_sentence_model(self.model, self.revision)
+            model = load_sentence_model(self.model, self.revision, job.device)
+            if job.device and model.onnx:
+                job.notes.append(f"{self.model} has only ONNX weights, so it ran on the CPU, not on --device.")
+            step = DEVICE_CHUNK_BYTES if not model.onnx and is_accelerator(job.device) else CHUNK_BYTES
             # Texts of like size fill each other's batches.
             rows = sorted(rows, key=lambda row: len(contents[row]))
-            ends = np.cumsum([len(contents[row]) for row in rows]) // CHUNK_BYTES
+            ends = np.cumsum([len(contents[row]) for row in rows]) // step
             for chunk in np.split(np.array(rows), np.flatnonzero(np.diff(ends)) + 1):
                 yield chunk.tolist(), model.embed([contents[row].decode() for row in chunk])
 
