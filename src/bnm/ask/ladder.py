@@ -53,7 +53,7 @@ class Ladder:
 
     def standing(self, verdicts: np.ndarray) -> tuple[Rung | None, list[Rung]]:
         """The largest rung that is certified, and the next rung of each climb that would better it."""
-        passed, waiting = [], []
+        passed, waiting = list[Rung](), list[Rung]()
         for sizes, risk in self._climbs:
             for size in sizes:
                 rung = self._test(size, risk, verdicts)

@@ -14,6 +14,9 @@ CONSIDERED = 50_000
 UNREACHED, TYPICAL, DOUBTFUL, LIKE_POSITIVES, RANDOM = "unreached", "typical", "doubtful", "like positives", "random"
 # A row is doubtful if its margin is under one minus this.
 DOUBTED = 0.5
+# The share of picks that explore falls between these two as the classes' perplexity, over their number, rises between
+# those two. An exploring pick teaches less of the known classes.
+EXPLORING, LEAST_EXPLORING, EVENNESS = 0.67, 0.1, (0.7, 0.85)
 
 
 def pick(
@@ -39,11 +42,12 @@ def pick(
     plain, region = graph.atlas.Z[graph.node[rows]], graph.atlas.region[graph.node[rows]]
     unreached = ~reached_regions(graph, graph.node[labelled])[region] & (len(labelled) > 0)
     pool = Pool(
-        graph.smooth[region],
+        np.hstack([_standard(graph.smooth[region]), _standard(plain)]),
         np.arange(len(labelled), len(rows)),
         np.arange(len(labelled)),
         np.where(unreached, 1, doubt[rows]),
         None if positive is None else np.flatnonzero(codes[rows] == positive),
+        _exploring(proba) if len(labelled) else 0,
     )
     seeking = strategy == "flqmi" and pool.positives is not None and len(pool.positives) > 0
     first = np.empty(0, np.intp)
@@ -59,6 +63,21 @@ def pick(
     # With fewer distinct rows than were asked for, copies make up the number.
     spare = rng.permutation(np.setdiff1d(open_rows, rows[chosen]))[: n - len(chosen)] if len(chosen) < n else first[:0]
     return np.concatenate([rows[chosen], spare]), reasons + [RANDOM] * len(spare)
+
+
+def _standard(features: np.ndarray) -> np.ndarray:
+    """At a total variance of 1, so that the smoothed features, which show clusters, count as much as the plain."""
+    return features / (np.sqrt(features.var(axis=0).sum()) or 1) if len(features) else features
+
+
+def _exploring(proba: np.ndarray | None) -> float:
+    """The share of picks that look for new classes. Uneven shares among the known ones suggest a tail of others."""
+    if proba is None:
+        return EXPLORING
+    shares = proba.mean(axis=0, dtype=np.float64)
+    shares = shares[shares > 0]
+    evenness = np.exp(-shares @ np.log(shares)) / len(shares)
+    return float(np.interp(evenness, EVENNESS, (EXPLORING, LEAST_EXPLORING)))
 
 
 def _islands(pool: Pool, part: np.ndarray, unreached: np.ndarray, n: int) -> np.ndarray:

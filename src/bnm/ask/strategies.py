@@ -6,13 +6,22 @@ from itertools import islice
 
 import numpy as np
 
-from bnm.ask.greedy import facility_location
+from bnm.ask.variance import Process, conditioned
 from bnm.graph.threads import blocks, serial
 
-# Coverage is measured on this many rows, and picks among them: its cost grows as their square.
-MEASURED = 3_000
-# The kernel's width, as a share of the mean squared distance between rows.
-WIDTH = 0.25
+# Coverage is measured on a sample of rows, and picks among them. Its cost grows as their square, so there are
+# MEASURED_EACH for each label, within these limits.
+MEASURED, MOST_MEASURED, MEASURED_EACH = 2_000, 3_000, 8
+# It heeds at most this many labels, and this many picks; later picks are random.
+CONDITIONED = 1_000
+# The kernels' widths, as shares of the mean squared distance between rows. FLQMI's must tell near from nearer.
+WIDTH, FLQMI_WIDTH = 0.7, 0.25
+# A row's own doubt counts to this power; and no row is without doubt, so that coverage still ranks a sure pool.
+OWN_DOUBT, LEAST_DOUBT = 0.25, 1e-3
+# An exploring pick's distance from the labels is cut by this share of that to its FELLOWS-th nearest row.
+LONELY, FELLOWS = 0.4, 3
+# FLQMI compares rows with at most this many positives.
+QUERIES = 250
 # A near-copy is within this share of the usual squared gap between GAUGE random rows and their nearest fellows.
 NEAR_COPY, GAUGE = 0.05, 256
 # A batch looks at this many rows for each one wanted, and this many more, before it settles for near-copies.
@@ -29,6 +38,7 @@ class Pool:
     labelled: np.ndarray  # positions
     doubt: np.ndarray  # (m,) one minus the margin; all 1 where there is no model yet
     positives: np.ndarray | None = None  # positions of the known rows of the class that FLQMI seeks
+    explore: float = 0.0  # the share of coverage's picks that look for classes with no label
 
 
 Strategy = Callable[[Pool, int, np.random.Generator], Iterator[int]]
@@ -36,17 +46,33 @@ Strategy = Callable[[Pool, int, np.random.Generator], Iterator[int]]
 
 
 def coverage(pool: Pool, n: int, rng: np.random.Generator) -> Iterator[int]:
-    """UHerding (Bae et al.): the j that maximises Σ_i u_i max(K_ij - m_i, 0).
+    """The j whose label would remove the most variance from the doubtful rows: u_j^¼ Σ_i u_i C_ij² / (C_jj + noise).
 
-    u is the doubt, K a Gaussian kernel, and m_i row i's best kernel value to a labelled or picked row.
+    u is the doubt, and C the covariance of a Gaussian process, given the labelled and picked rows. The share
+    `pool.explore` of the picks go to the row that is farthest from all of those instead, which finds small classes.
     """
-    rows = rng.permutation(pool.free)[: max(MEASURED, n)]
-    points, width = pool.features[rows], WIDTH * _spread(pool.features[rows])
-    measured = points[:MEASURED]
-    covered = np.exp(-nearest(measured, pool.features[pool.labelled]) / width)
-    kernel = squared_distances(points, measured)
-    np.exp(np.divide(kernel, -width, out=kernel), out=kernel)
-    return (rows[pick] for pick in facility_location(kernel, pool.doubt[rows[:MEASURED]], covered))
+    size = int(np.clip(MEASURED_EACH * (n + len(pool.labelled)), MEASURED, MOST_MEASURED))
+    rows, rest = np.split(rng.permutation(pool.free), [size])
+    points, doubt = pool.features[rows], pool.doubt[rows].astype(np.float32) + LEAST_DOUBT
+    width, distances = WIDTH * _spread(points), squared_distances(points, points)
+    gap = nearest(points, pool.features[pool.labelled])
+    # A lone row is far from everything, but stands for no class.
+    fellows = min(FELLOWS, len(rows) - 1)
+    lonely = LONELY * np.partition(distances, fellows, axis=1)[:, fellows] if pool.explore else 0
+    known = pool.features[rng.permutation(pool.labelled)[:CONDITIONED]]
+    covariance = np.exp(distances / -width)
+    if len(known):
+        among, across = (np.exp(squared_distances(known, others) / -width) for others in (known, points))
+        covariance = conditioned(covariance, among, across)
+    process, taken = Process(covariance, doubt), np.zeros(len(rows), bool)
+    for turn in range(min(len(rows), CONDITIONED)):
+        explores = int((turn + 1) * pool.explore) > int(turn * pool.explore)
+        scores = gap - lonely if explores else process.gains() * doubt**OWN_DOUBT
+        pick = int(np.where(taken, -np.inf, scores).argmax())
+        yield rows[pick]
+        taken[pick], gap = True, np.minimum(gap, distances[pick])
+        process.observe(pick)
+    yield from np.concatenate([rows[~taken], rest])
 
 
 def margin(pool: Pool, n: int, rng: np.random.Generator) -> Iterator[int]:
@@ -58,13 +84,17 @@ def margin(pool: Pool, n: int, rng: np.random.Generator) -> Iterator[int]:
 def flqmi(pool: Pool, n: int, rng: np.random.Generator) -> Iterator[int]:
     """The batch S that maximises Σ_q max_s K_qs + Σ_s max_q K_sq over known positives q. With none, `coverage`."""
     if pool.positives is None or not len(pool.positives):
-        return coverage(pool, n, rng)
-    queries, rows = pool.features[rng.permutation(pool.positives)[:MEASURED]], rng.permutation(pool.free)
-    width = WIDTH * _spread(pool.features[rows[:MEASURED]])
+        yield from coverage(pool, n, rng)
+        return
+    queries, rows = pool.features[rng.permutation(pool.positives)[:QUERIES]], rng.permutation(pool.free)
+    width = FLQMI_WIDTH * _spread(pool.features[rows[:MEASURED]])
     rows = rows[np.argsort(nearest(pool.features, queries)[rows], kind="stable")[: max(MEASURED, n)]]
     kernel = np.exp(-squared_distances(pool.features[rows], queries) / width)
-    ones = np.ones(len(queries))
-    return (rows[pick] for pick in facility_location(kernel, ones, 0 * ones, kernel.max(axis=1)))
+    likeness, covered = kernel.max(axis=1), np.zeros(len(queries), np.float32)
+    for _ in rows:
+        pick = int((np.maximum(kernel - covered, 0).sum(axis=1) + likeness).argmax())
+        yield rows[pick]
+        likeness[pick], covered = -np.inf, np.maximum(covered, kernel[pick])
 
 
 def random(pool: Pool, n: int, rng: np.random.Generator) -> Iterator[int]:
