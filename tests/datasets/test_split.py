@@ -151,14 +151,14 @@ def test_a_split_is_replaced_only_on_request_and_keeps_its_class_ids(photos, pho
 
 def test_a_failed_write_leaves_the_earlier_split(table, tmp_path, monkeypatch):
     made = split(table, per_class=4, out=tmp_path / "s")
-    rename, calls = os.rename, iter(range(100))
+    rename, calls = os.replace, iter(range(100))
 
     def failing(origin, target):
         if next(calls) == 8:
             raise KeyboardInterrupt
         rename(origin, target)
 
-    monkeypatch.setattr(os, "rename", failing)
+    monkeypatch.setattr(os, "replace", failing)
     with pytest.raises(KeyboardInterrupt):
         split(table, per_class=5, out=tmp_path / "s", overwrite=True)
     assert read_split(tmp_path / "s").digest == made.digest and len(list((tmp_path / "s").iterdir())) == 6

@@ -130,7 +130,7 @@ def test_a_split_reads_the_store(save):
     [
         ("PRAGMA user_version = 99", "newer BNM"),
         ("PRAGMA application_id = 0", "not a BNM label store"),
-        ("DROP TABLE log", "undamaged"),
+        ("DROP TABLE log", "Restore it"),
     ],
 )
 def test_a_damaged_foreign_or_newer_store_is_refused_and_left_alone(save, statement, message):

@@ -8,6 +8,9 @@ from bnm import __version__
 from bnm.cli import asking, assessing, demo, labelling, running, splits, trace
 from bnm.errors import InputError
 
+# Typer's exit code after Ctrl-C, as a shell's: 128 + SIGINT.
+INTERRUPTED = 130
+
 app = typer.Typer(
     help="Label many rows from a few labels, and know which of the new labels can be trusted.",
     no_args_is_help=True,
@@ -45,7 +48,14 @@ def main() -> None:
     except InputError as error:
         _fail(str(error))
     except OSError as error:
-        _fail(f"{error}. Check the path, its permissions and the free space. Earlier outputs are unchanged.")
+        from bnm.io.atomic import WriteError
+
+        mend = "" if isinstance(error, WriteError) else ". Check the path, its permissions and the free space."
+        _fail(f"{error}{mend}")
+    except SystemExit as stop:
+        if stop.code == INTERRUPTED:
+            typer.echo("Stopped. No file is half written. Run the command again to finish.", err=True)
+        raise
     except MemoryError:
         _fail("Out of memory. Run on a sample of the rows, and label the rest with `bnm predict`.")
 

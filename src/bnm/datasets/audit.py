@@ -12,15 +12,15 @@ import polars as pl
 from bnm.datasets import findings as checks
 from bnm.datasets.copies import find_copies
 from bnm.datasets.findings import ERROR, LEAK, LEVELS, NOTE, WARNING, Finding
-from bnm.datasets.index import CLASS_NAMES, Split, Subset, index_files, load_split, memberships
+from bnm.datasets.index import CLASS_NAMES, index_files, load_split
 from bnm.datasets.pages import render
 from bnm.datasets.parts import CLASSIFICATION, SUBSETS, SourceOptions
 from bnm.datasets.request import DUPLICATES
 from bnm.datasets.shift import Shift, measure_shift
 from bnm.datasets.source import MAIN, Source, listed_source, read_source, reopen, with_values
-from bnm.datasets.staging import refuse_inside
+from bnm.datasets.subsets import Split, Subset, memberships
 from bnm.errors import InputError
-from bnm.io.atomic import writing
+from bnm.io.atomic import refuse_inside, writing
 from bnm.progress import Progress, silent
 
 FORMAT, VERSION = "bnm-audit", 1

@@ -7,9 +7,9 @@ import numpy as np
 import polars as pl
 
 from bnm.datasets.buckets import components
-from bnm.datasets.index import DIGEST_LENGTH
 from bnm.datasets.pictures import picture_pairs
 from bnm.datasets.source import Source
+from bnm.datasets.subsets import DIGEST_LENGTH
 from bnm.datasets.texts import plain, text_pairs
 from bnm.datasets.thumbnails import read_thumbnails
 from bnm.progress import Progress, silent

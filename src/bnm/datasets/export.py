@@ -1,5 +1,6 @@
 """A split in the layouts that other tools read."""
 
+import errno
 import json
 import re
 from collections.abc import Callable
@@ -11,14 +12,15 @@ import polars as pl
 
 from bnm.datasets.chance import EXPORT, shuffled
 from bnm.datasets.coco import annotations_by_image, coco_subset
-from bnm.datasets.index import Split, memberships
 from bnm.datasets.parts import CLASSIFICATION, DETECTION
 from bnm.datasets.source import MAIN, Source, rows_of
-from bnm.datasets.staging import refuse_inside, staged
+from bnm.datasets.subsets import Split, memberships
 from bnm.datasets.voc import LAYOUT, PICTURES, voc_annotation
 from bnm.errors import InputError, first_few
 from bnm.io import write_table
+from bnm.io.atomic import refuse_inside, writing
 from bnm.io.label_files import positions_of
+from bnm.io.swap import staged, swap
 from bnm.io.tables import reading
 
 # Names that cannot be a folder's on every system.
@@ -41,7 +43,9 @@ def export(split: Split, layout: str, out: Path, data: Any = None) -> list[Path]
     refuse_inside(out, source.paths.values())
     with staged(out) as draft:
         WRITERS[layout](split, source, draft)
-        return sorted(out / entry.name for entry in draft.iterdir())
+        names = sorted(entry.name for entry in draft.iterdir())
+        swap(out, (), names)
+    return [out / name for name in names]
 
 
 def _folders(split: Split, source: Source, out: Path) -> None:
@@ -152,7 +156,8 @@ def _usb(split: Split, source: Source, out: Path) -> None:
         positions = positions_of(ids, training)
         if name == "labeled" and positions.has_nulls():
             raise InputError("USB counts positions in the source's training set, and some labelled rows are not in it.")
-        np.save(out / f"{file}_index.npy", np.sort(positions.drop_nulls().to_numpy()))
+        with writing(out / f"{file}_index.npy") as stream:
+            np.save(stream, np.sort(positions.drop_nulls().to_numpy()))
 
 
 def _link(origin: Path, link: Path) -> None:
@@ -160,6 +165,8 @@ def _link(origin: Path, link: Path) -> None:
     try:
         link.symlink_to(origin)
     except OSError as error:
+        if error.errno in (errno.ENOSPC, errno.EDQUOT):
+            raise
         raise InputError(
             f"Cannot link to {origin}: {error.strerror}. Use a disk that has symbolic links (on Windows, turn on "
             "Developer Mode), or choose --format csv."

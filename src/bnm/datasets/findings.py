@@ -8,10 +8,10 @@ import numpy as np
 import polars as pl
 
 from bnm.datasets.copies import Copies
-from bnm.datasets.index import Split, out_of_range, overlap
 from bnm.datasets.parts import CLASSIFICATION
 from bnm.datasets.shift import Shift
 from bnm.datasets.source import Source
+from bnm.datasets.subsets import Split, out_of_range, overlap
 from bnm.errors import SHOWN
 from bnm.io.folders import PICTURE_NAME
 

@@ -8,14 +8,15 @@ import numpy as np
 import polars as pl
 
 from bnm.datasets.copies import find_copies
-from bnm.datasets.index import Split, Subset, check_free, write_split
+from bnm.datasets.index import check_free, write_splits
 from bnm.datasets.make import class_counts, stamp
 from bnm.datasets.parts import CLASSIFICATION
 from bnm.datasets.scenes import scene_weights
 from bnm.datasets.source import Source
-from bnm.datasets.staging import refuse_inside
+from bnm.datasets.subsets import Split, Subset
 from bnm.errors import InputError, first_few
 from bnm.io import ReadOptions, label_key
+from bnm.io.atomic import refuse_inside
 from bnm.io.cells import as_text
 from bnm.io.header import find_column
 from bnm.io.label_files import given_labels
@@ -113,7 +114,7 @@ def grow(
         source=source,
     )
     if out:
-        write_split(grown, out, class_counts(grown, source), overwrite)
+        write_splits([grown], [class_counts(grown, source)], out, overwrite)
     return grown
 
 

@@ -1,115 +1,34 @@
-"""A split, and the folder of index files that holds it."""
+"""The folder of index files that holds a split."""
 
-import hashlib
 import re
-from collections.abc import Iterable, Mapping
-from dataclasses import dataclass, field
-from functools import cached_property
+from collections.abc import Sequence
 from pathlib import Path
-from typing import Any
 
 import numpy as np
 import polars as pl
 
 from bnm.datasets.parts import CLASSIFICATION, SUBSET_NAMES, SUBSETS
-from bnm.datasets.staging import staged
+from bnm.datasets.subsets import Split, Subset, out_of_range, overlap, text_digest
 from bnm.errors import InputError, first_few
 from bnm.io import ReadOptions, write_table
-from bnm.io.atomic import writing
+from bnm.io.atomic import check_writable
 from bnm.io.folders import PICTURE_NAME
 from bnm.io.label_files import positions_of
+from bnm.io.swap import files_in, recover, staged, swap
 from bnm.io.tables import read_table, reading
+from bnm.io.versions import damaged, refuse_newer
 
 FORMAT, VERSION = "bnm-split", 1
 CLASS_NAMES, CLASS_WEIGHTS, POOL_WEIGHTS = "class_names.txt", "class_weights.csv", "unlabeled_weights.csv"
 FILES = (*(f"{name}.txt" for name in SUBSETS), CLASS_NAMES, CLASS_WEIGHTS, POOL_WEIGHTS)
-# Hexadecimal digits kept of a SHA-256: it has to tell accidents apart, not withstand an attack.
-DIGEST_LENGTH = 16
 # Not written: a mark that the reader adds to the header of a file whose last line has no end.
 UNENDED = "unended"
 HEADER_LINE = re.compile(r"# ([a-z ]+): (.*)")
 
 
-@dataclass(frozen=True, eq=False)
-class Subset:
-    """Rows' `ids`, as text, and their class ids `labels`: -1 where there is none, or it is withheld."""
-
-    ids: pl.Series
-    labels: np.ndarray
-
-    def __len__(self) -> int:
-        return len(self.ids)
-
-    @property
-    def indices(self) -> np.ndarray:
-        """The ids as positions, for a source whose rows are numbered."""
-        numbers = self.ids.cast(pl.Int64, strict=False)
-        if numbers.has_nulls():
-            raise InputError(f"Ids such as {self.ids.filter(numbers.is_null())[0]!r} are not positions. Use `ids`.")
-        return numbers.to_numpy()
-
-
-@dataclass(frozen=True, eq=False, repr=False)
-class Split:
-    """Four subsets of a source. A class's id is its position in `classes`."""
-
-    labeled: Subset
-    unlabeled: Subset
-    val: Subset
-    test: Subset
-    classes: tuple[str, ...]
-    header: Mapping[str, str] = field(default_factory=dict)
-    """How it was made: the `#` lines of its index files."""
-    scenes: pl.DataFrame | None = None
-    """If the pool is balanced by scene: each unlabelled row's `id`, `scene` and sampling `weight`."""
-    folder: Path | None = None
-    notes: tuple[str, ...] = ()
-    source: Any = None
-    """The `Source`, while the process that made the split still holds it."""
-
-    def __repr__(self) -> str:
-        return f"Split({self.counts}; {len(self.classes):,} classes)"
-
-    @property
-    def subsets(self) -> dict[str, Subset]:
-        return {name: getattr(self, name) for name in SUBSETS}
-
-    @property
-    def ids(self) -> pl.Series:
-        """The ids of all four subsets, one after another."""
-        return pl.concat([subset.ids for subset in self.subsets.values()])
-
-    @property
-    def counts(self) -> str:
-        return ", ".join(f"{name} {len(subset)}" for name, subset in self.subsets.items())
-
-    @property
-    def task(self) -> str:
-        return self.header.get("task", CLASSIFICATION)
-
-    @property
-    def labeled_in_pool(self) -> bool:
-        return self.header.get("labeled in pool") == "yes"
-
-    @cached_property
-    def digest(self) -> str:
-        """Changes with any row, label or class name."""
-        total = hashlib.sha256(text_digest(self.classes).encode())
-        for subset in self.subsets.values():
-            total.update(subset.ids.str.join("\n").item().encode() + b"\0" + subset.labels.astype("<i8").tobytes())
-        return total.hexdigest()[:DIGEST_LENGTH]
-
-    def label_counts(self) -> np.ndarray:
-        """(classes,) labelled rows of each class."""
-        return np.bincount(self.labeled.labels[self.labeled.labels >= 0], minlength=len(self.classes))
-
-
-def text_digest(lines: Iterable[str]) -> str:
-    return hashlib.sha256("\n".join(lines).encode()).hexdigest()[:DIGEST_LENGTH]
-
-
 def index_files(folder: Path) -> dict[str, Path]:
     """The folder's index file for each subset that has one. `labeled.txt` goes before `train.txt`."""
+    _recover(folder)
     files = {path.name.lower(): path for path in folder.glob("*") if path.is_file()} if folder.is_dir() else {}
     return {key: files[f"{name}.txt"] for name, key in reversed(SUBSET_NAMES.items()) if f"{name}.txt" in files}
 
@@ -121,32 +40,50 @@ def is_split(path: str | Path) -> bool:
 
 
 def check_free(folder: Path, overwrite: bool) -> None:
-    """Raise if writing a split to `folder` would replace a file, unless that is allowed."""
+    """Raise if a split cannot be written to `folder`, or would replace a file without leave to `overwrite`."""
+    check_writable(folder)
+    _recover(folder)
     if not overwrite and (taken := [name for name in FILES if (folder / name).exists()]):
         raise InputError(f"{folder} already holds {first_few(taken)}. Pass --overwrite, or choose another --out.")
 
 
-def write_split(split: Split, folder: Path, counts: np.ndarray, overwrite: bool = False) -> None:
-    """Write the index files, with class weights from the labelled rows' `counts` (classes,). Other files stay."""
-    check_free(folder, overwrite)
+def write_splits(splits: Sequence[Split], counts: Sequence[np.ndarray], out: Path, overwrite: bool = False) -> None:
+    """Write all the splits or none, each into its folder, which is `out` or lies in it. Other files stay.
+
+    Class weights come from each one's `counts` (classes,) of labelled rows.
+    """
+    places = [(split.folder or out).relative_to(out) for split in splits]
+    with staged(out) as staging:
+        for split, own, place in zip(splits, counts, places, strict=True):
+            check_free(out / place, overwrite)
+            _write_files(split, own, staging / place)
+        swap(out, [(place / name).as_posix() for place in places for name in FILES], files_in(staging))
+
+
+def _write_files(split: Split, counts: np.ndarray, folder: Path) -> None:
     header = {"format": f"{FORMAT} {VERSION}", **split.header, "counts": split.counts}
     header |= {"classes digest": text_digest(split.classes), "split digest": split.digest}
     head = "".join(f"# {key}: {' '.join(value.splitlines())}\n" for key, value in header.items())
+    folder.mkdir(exist_ok=True)
+    for name, subset in split.subsets.items():
+        # A backslash keeps an id from being taken for a comment.
+        lines = subset.ids.str.replace(r"^[#\\]", r"\$0")
+        if name != "unlabeled" and split.task == CLASSIFICATION:
+            lines = lines + " " + pl.Series(subset.labels).cast(pl.String)
+        text = head + (lines + "\n").str.join("").item()
+        (folder / f"{name}.txt").write_bytes(text.encode(errors="backslashreplace"))
+    (folder / CLASS_NAMES).write_bytes("".join(f"{name}\n" for name in split.classes).encode())
     weights = np.divide(counts.sum() / np.count_nonzero(counts), counts, out=np.zeros(len(counts)), where=counts > 0)
-    with staged(folder, FILES if overwrite else ()) as draft:
-        for name, subset in split.subsets.items():
-            # A backslash keeps an id from being taken for a comment.
-            lines = subset.ids.str.replace(r"^[#\\]", r"\$0")
-            if name != "unlabeled" and split.task == CLASSIFICATION:
-                lines = lines + " " + pl.Series(subset.labels).cast(pl.String)
-            with writing(draft / f"{name}.txt") as file:
-                file.write((head + (lines + "\n").str.join("").item()).encode(errors="backslashreplace"))
-        with writing(draft / CLASS_NAMES) as file:
-            file.write("".join(f"{name}\n" for name in split.classes).encode())
-        table = {"class_id": range(len(counts)), "name": split.classes, "labeled": counts, "weight": weights.round(6)}
-        write_table(pl.DataFrame(table), draft / CLASS_WEIGHTS)
-        if split.scenes is not None:
-            write_table(split.scenes, draft / POOL_WEIGHTS)
+    table = {"class_id": range(len(counts)), "name": split.classes, "labeled": counts, "weight": weights.round(6)}
+    write_table(pl.DataFrame(table), folder / CLASS_WEIGHTS)
+    if split.scenes is not None:
+        write_table(split.scenes, folder / POOL_WEIGHTS)
+
+
+def _recover(folder: Path) -> None:
+    """Several splits are swapped together, from the folder above theirs."""
+    for place in (folder.absolute().parent, folder):
+        recover(place)
 
 
 def read_lines(path: Path) -> list[str]:
@@ -164,8 +101,9 @@ def parse_index(path: Path, labelled: bool) -> tuple[pl.Series, pl.Series, dict[
     none = pl.repeat(None, len(lines), dtype=pl.String, eager=True)
     if header.get("format", "").startswith(FORMAT):
         version = header["format"].removeprefix(FORMAT).strip()
-        if not version.isdecimal() or int(version) > VERSION:
-            raise InputError(f"{path} has format version {version}; this BNM reads up to {VERSION}. Upgrade BNM.")
+        if not version.isdecimal():
+            raise damaged(path, "Restore it from a copy, or split again.")
+        refuse_newer(path, int(version), VERSION)
         lines = lines.str.strip_prefix("\\")
         if not text.endswith("\n"):
             header[UNENDED] = "yes"
@@ -250,30 +188,6 @@ def read_split(split: "str | Path | Split") -> Split:
     if damage:
         raise InputError(f"{split}: {damage[0]} Run `bnm audit` on it, then mend it or split again.")
     return found
-
-
-def memberships(split: Split) -> pl.DataFrame:
-    """Every line of the split: its `id`, `subset` and `label`."""
-    return pl.concat(
-        pl.DataFrame({"id": subset.ids, "label": subset.labels}).with_columns(subset=pl.lit(name, pl.Enum(SUBSETS)))
-        for name, subset in split.subsets.items()
-    )
-
-
-def overlap(split: Split) -> pl.DataFrame:
-    """The `id` and the `subsets` of each row that is in several, other than by a recorded option."""
-    lines = memberships(split).filter(pl.col("id").is_duplicated())
-    rows = lines.group_by("id", maintain_order=True).agg(subsets=pl.col("subset").cast(str).unique(maintain_order=True))
-    rows = rows.filter(pl.col("subsets").list.len() > 1).with_columns(pl.col("subsets").list.join(" and "))
-    return rows.filter(pl.col("subsets") != "labeled and unlabeled") if split.labeled_in_pool else rows
-
-
-def out_of_range(split: Split) -> list[str]:
-    """The lines whose class id names no class. In val and test, -1 stands for a row with no label."""
-    lines = memberships(split).filter(pl.col("subset") != "unlabeled")
-    lowest = pl.when((pl.col("subset") == "labeled") & bool((split.labeled.labels >= 0).any())).then(0).otherwise(-1)
-    odd = lines.filter((pl.col("label") < lowest) | (pl.col("label") >= len(split.classes)))
-    return [f"{key} {label} in {subset}" for key, label, subset in odd.iter_rows()]
 
 
 def _text(path: Path) -> str:

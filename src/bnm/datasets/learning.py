@@ -6,9 +6,10 @@ from pathlib import Path
 import numpy as np
 import polars as pl
 
-from bnm.datasets.index import FILES, Split, read_split
+from bnm.datasets.index import FILES, read_split
 from bnm.datasets.parts import CLASSIFICATION
 from bnm.datasets.source import Source, rows_of
+from bnm.datasets.subsets import Split
 from bnm.errors import InputError
 from bnm.io import Dataset, Labels, ReadOptions
 from bnm.io.labels import WHOLE_NUMBER

@@ -13,15 +13,16 @@ import bnm
 from bnm.datasets.copies import Copies, find_copies
 from bnm.datasets.draw import Draw
 from bnm.datasets.holdout import IN_TEST, IN_VAL, TRAINING, hold_out, own_places
-from bnm.datasets.index import CLASS_NAMES, FILES, Split, Subset, check_free, read_lines, write_split
+from bnm.datasets.index import CLASS_NAMES, FILES, check_free, read_lines, write_splits
 from bnm.datasets.parts import CLASSIFICATION, SEGMENTATION, SourceOptions
 from bnm.datasets.published import listed_rows
 from bnm.datasets.request import Request
 from bnm.datasets.scenes import cluster_scenes, scene_weights
 from bnm.datasets.source import Source, read_source, with_classes, with_values
-from bnm.datasets.staging import refuse_inside
+from bnm.datasets.subsets import Split, Subset
 from bnm.errors import InputError, first_few
 from bnm.io import refuse_input
+from bnm.io.atomic import refuse_inside
 from bnm.progress import Progress, silent
 
 
@@ -96,9 +97,8 @@ def make_splits(
         if kind == "indices" and (spread := np.isin(copies.sets, copies.sets[pinned]) & ~pinned).any():
             short.append(f"The list is kept exactly, so {spread.sum():,} copies of its rows stay in the pool.")
         made.append(replace(split, notes=(*notes, *short)))
-    for split in made:
-        if split.folder:
-            write_split(split, split.folder, class_counts(split, source), overwrite)
+    if out:
+        write_splits(made, [class_counts(split, source) for split in made], out, overwrite)
     return made
 
 

@@ -5,21 +5,14 @@ from typing import Any
 
 
 def render(template: str, **values: Any) -> str:
-    """HTML and SVG templates escape every value."""
     return _environment().get_template(template).render(**values)
 
 
 @cache
 def _environment() -> Any:
-    import jinja2
+    from bnm.io.templates import templates_of
 
-    environment = jinja2.Environment(
-        loader=jinja2.PackageLoader("bnm.datasets"),
-        autoescape=jinja2.select_autoescape(("html", "svg")),
-        undefined=jinja2.StrictUndefined,
-        trim_blocks=True,
-        lstrip_blocks=True,
-    )
+    environment = templates_of("bnm.datasets")
     environment.filters["form"] = format
     # An id could otherwise hold a terminal's escape codes.
     environment.filters["printable"] = lambda text: "".join(c if c.isprintable() else repr(c)[1:-1] for c in text)

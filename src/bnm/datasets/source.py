@@ -14,8 +14,8 @@ import polars as pl
 from scipy import sparse
 
 from bnm.datasets.coco import read_coco
-from bnm.datasets.index import DIGEST_LENGTH, Split
 from bnm.datasets.parts import CLASSIFICATION, COLUMNS, Part, SourceOptions
+from bnm.datasets.subsets import DIGEST_LENGTH, Split
 from bnm.datasets.tabular import holds_pictures, located, read_object, read_path
 from bnm.datasets.voc import LAYOUT, read_voc, voc_root
 from bnm.encode import EncodeOptions

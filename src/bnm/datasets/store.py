@@ -3,11 +3,12 @@
 import re
 from collections.abc import Mapping, Sequence
 from pathlib import Path
+from tokenize import TokenError
 from typing import Any
 
 import numpy as np
 
-from bnm.datasets.index import Split, read_split
+from bnm.datasets.index import read_split
 from bnm.datasets.monitor import (
     STALL_REFRESHES,
     THRESHOLD,
@@ -20,12 +21,13 @@ from bnm.datasets.monitor import (
 from bnm.datasets.pages import render
 from bnm.datasets.parts import CLASSIFICATION
 from bnm.datasets.source import MAIN
-from bnm.datasets.staging import refuse_inside
+from bnm.datasets.subsets import Split
 from bnm.errors import InputError, first_few
-from bnm.io.atomic import writing
-from bnm.io.tables import reading
+from bnm.io.atomic import refuse_inside, writing
+from bnm.io.versions import damaged, refuse_newer
 
 FORMAT, VERSION = "bnm-pseudo-labels", 1
+TITLE = re.compile(rf"{FORMAT} (\d+) ?(.*)")
 FOLDER = "pseudo_labels"
 FILE = re.compile(r"epoch_(0|[1-9]\d*)\.npy")
 # Half-precision softmax misses a sum of 1 by about this much.
@@ -61,8 +63,8 @@ class PseudoLabelStore:
             raise InputError("The classes' expected shares are all 0. Pass priors with some above 0.")
         self.priors = shares / shares.sum()
         # A field's title is saved in the file's header, so the tie is written and replaced with the data itself.
-        self._title = f"{FORMAT} {VERSION} {self.split.digest}"
-        self._dtype = np.dtype([((self._title, "class"), "<i4"), ("confidence", "<f4")])
+        title = f"{FORMAT} {VERSION} {self.split.digest}"
+        self._dtype = np.dtype([((title, "class"), "<i4"), ("confidence", "<f4")])
 
     @property
     def epochs(self) -> list[int]:
@@ -113,21 +115,23 @@ class PseudoLabelStore:
         if epoch not in (None, *self.epochs) or not self.epochs:
             wanted = "any epoch" if epoch is None else f"epoch {epoch}"
             raise InputError(f"{self.folder} has no pseudo-labels for {wanted}. Write them first.")
-        path = self._path(self.epochs[-1] if epoch is None else epoch)
-        with reading(path):
+        epoch = self.epochs[-1] if epoch is None else epoch
+        path = self._path(epoch)
+        try:
             entries = np.lib.format.open_memmap(path, mode="r")
-        title = next((str(key) for key in entries.dtype.fields or () if str(key).startswith(FORMAT)), "")
+        except (ValueError, EOFError, SyntaxError, TokenError):
+            raise damaged(path, f"Call clear(since={epoch}), and write that epoch again.") from None
+        title = next(filter(None, (TITLE.match(str(key)) for key in entries.dtype.fields or ())), None)
         if not title:
             raise InputError(f"{path} was not written by this store, so its split is unknown. Move it away.")
-        if not title.startswith(f"{FORMAT} {VERSION} "):
-            raise InputError(f"{path} was written by a newer BNM ({title}). Upgrade bnm-labels.")
-        if title != self._title or len(entries) != len(self.split.unlabeled):
+        refuse_newer(path, int(title[1]), VERSION)
+        if title[2] != self.split.digest or len(entries) != len(self.split.unlabeled):
             raise InputError(f"{path} is stale: it was written for another split. Call clear(), or use another folder.")
         return entries
 
     def clear(self, since: int = 0) -> None:
-        """Delete the files from epoch `since` on."""
-        for epoch in self.epochs:
+        """Delete the files from epoch `since` on, the latest first, so that an interruption leaves no gap."""
+        for epoch in reversed(self.epochs):
             if epoch >= since:
                 self._path(epoch).unlink()
 

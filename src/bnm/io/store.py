@@ -3,7 +3,7 @@
 import json
 import sqlite3
 from collections.abc import Iterator, Mapping
-from contextlib import closing, contextmanager
+from contextlib import closing, contextmanager, suppress
 from dataclasses import dataclass
 from functools import cached_property
 from pathlib import Path
@@ -14,6 +14,7 @@ from bnm.errors import InputError, first_few
 from bnm.io.header import name_key, usual_columns
 from bnm.io.identity import Identity
 from bnm.io.options import ReadOptions
+from bnm.io.versions import refuse_newer
 
 SUFFIXES = (".sqlite", ".sqlite3", ".db")
 # What `--store` takes for no store at all.
@@ -23,6 +24,16 @@ APPLICATION, VERSION = int.from_bytes(b"BNML"), 1
 SUGGESTED, AUDIT, IMPORTED, PERSON = "suggested", "audit", "imported", "person"
 # Seconds to wait for another process's write.
 PATIENCE = 10
+RESTORE = "It is damaged or cut short, or is no store. Restore it from a copy, or move it away."
+# What to do, by SQLite's primary result code.
+MENDS = {
+    sqlite3.SQLITE_BUSY: "Another program is holding it. Close that, and try again.",
+    **dict.fromkeys((sqlite3.SQLITE_FULL, sqlite3.SQLITE_IOERR), "Check that its disk has free space, and try again."),
+    **dict.fromkeys(
+        (sqlite3.SQLITE_CANTOPEN, sqlite3.SQLITE_READONLY, sqlite3.SQLITE_PERM),
+        "Check that it is there and that it and its folder can be written to, or name another with --store.",
+    ),
+}
 SCHEMA = (
     "CREATE TABLE settings (name TEXT PRIMARY KEY, value TEXT NOT NULL)",
     """CREATE TABLE log (
@@ -78,13 +89,22 @@ class Store:
         if create:
             self._create()
         with self._opened() as db:
-            application, version = (
-                db.execute(f"PRAGMA {name}").fetchone()[0] for name in ("application_id", "user_version")
+            db.execute("BEGIN")
+            application, version, pages, page_size = (
+                db.execute(f"PRAGMA {name}").fetchone()[0]
+                for name in ("application_id", "user_version", "page_count", "page_size")
+            )
+            # SQLite reads the lost end of a last page as zeros, and so would drop answers without a word.
+            if path.stat().st_size < pages * page_size:
+                raise sqlite3.DatabaseError("its last page is not whole")
+        if not pages:
+            raise InputError(
+                f"The label store {path} is empty: its making was interrupted, or it was cut short. Restore it from a "
+                "copy, or delete it."
             )
         if application != APPLICATION:
             raise InputError(f"{path} is not a BNM label store. Name another file.")
-        if version > VERSION:
-            raise InputError(f"The label store {path} is from a newer BNM. Upgrade.")
+        refuse_newer(path, version, VERSION)
         self._columns = self.setting("columns") or []
         self.sync()
         if create and not self.latest:
@@ -221,11 +241,18 @@ class Store:
 
     def _create(self) -> None:
         self.path.parent.mkdir(parents=True, exist_ok=True)
-        with self._opened("rwc") as db:
-            db.execute("BEGIN IMMEDIATE")
-            if db.execute("SELECT count(*) FROM sqlite_master").fetchone()[0] == 0:
-                for statement in SCHEMA:
-                    db.execute(statement)
+        try:
+            with self._opened("rwc") as db:
+                db.execute("BEGIN IMMEDIATE")
+                if db.execute("SELECT count(*) FROM sqlite_master").fetchone()[0] == 0:
+                    for statement in SCHEMA:
+                        db.execute(statement)
+        except BaseException:
+            # An empty file would stop every later command on this data.
+            with suppress(OSError):
+                if not self.path.stat().st_size:
+                    self.path.unlink()
+            raise
 
     @contextmanager
     def _opened(self, mode: str = "rw") -> Iterator[sqlite3.Connection]:
@@ -236,7 +263,5 @@ class Store:
                 db.execute("PRAGMA synchronous = EXTRA")
                 yield db
         except (sqlite3.Error, json.JSONDecodeError) as error:
-            raise InputError(
-                f"Cannot use the label store {self.path}: {error}. Check that it is there and undamaged, and that its "
-                "folder can be written to, or name another with --store."
-            ) from None
+            mend = MENDS.get(getattr(error, "sqlite_errorcode", 0) & 0xFF, RESTORE)
+            raise InputError(f"Cannot use the label store {self.path}: {error}. {mend}") from None

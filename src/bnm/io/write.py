@@ -2,6 +2,7 @@
 
 import codecs
 import gzip
+import io
 import json
 from collections.abc import Iterable
 from contextlib import nullcontext
@@ -11,7 +12,7 @@ from typing import Any, BinaryIO
 import polars as pl
 
 from bnm.errors import InputError
-from bnm.io.atomic import refuse_input, writing
+from bnm.io.atomic import check_file_out, refuse_input, writing
 from bnm.io.dataset import Dataset
 from bnm.io.excel import write_sheet
 from bnm.io.formulas import escape
@@ -25,6 +26,7 @@ GZIP_LEVEL = 6
 def check_table_out(path: str | Path, inputs: Iterable[str | Path] = ()) -> None:
     """Raise unless `path` names a format that can be written, and none of the `inputs`."""
     path = Path(path)
+    check_file_out(path)
     refuse_input(path, inputs)
     if file_format(path) not in ("csv", "tsv", "json", "jsonl", "parquet") and path.suffix.lower() != ".xlsx":
         raise InputError(
@@ -45,13 +47,14 @@ def write_table(frame: pl.DataFrame, path: str | Path, *, separator: str = ",") 
         stream: Any = gzip.GzipFile("", "wb", GZIP_LEVEL, raw, mtime=0) if packed else nullcontext(raw)
         with stream as file:
             if kind == "parquet":
-                frame.write_parquet(file)
+                _write_parquet(frame, file)
             elif kind == "json":
-                frame.write_json(file)
+                # Given the file, polars does not say if its last block found no room.
+                file.write(frame.write_json().encode())
             elif kind == "jsonl":
                 frame.write_ndjson(file)
             elif kind == "excel":
-                write_sheet(_flat(frame), file)
+                _write_excel(_flat(frame), file)
             else:
                 _write_csv(_flat(frame), file, "\t" if kind == "tsv" else separator)
 
@@ -87,6 +90,28 @@ def _flat(frame: pl.DataFrame) -> pl.DataFrame:
     frame = frame.with_columns(pl.col(pl.Categorical, pl.Enum).cast(pl.String))
     odd = (column for column in frame if column.dtype.is_nested() or column.dtype in (pl.Binary, pl.Duration))
     return frame.with_columns(_spelled(column, spell) for column in odd)
+
+
+def _write_parquet(frame: pl.DataFrame, file: BinaryIO) -> None:
+    try:
+        frame.write_parquet(file)
+    except pl.exceptions.ComputeError as error:
+        _, found, cause = str(error).partition("IO error: ")
+        if found:
+            raise OSError(cause) from error
+        raise
+
+
+def _write_excel(frame: pl.DataFrame, file: BinaryIO) -> None:
+    from xlsxwriter.exceptions import FileCreateError
+
+    # After a failure, xlsxwriter leaves its archive open, to write into the file when that is long closed.
+    book = io.BytesIO()
+    try:
+        write_sheet(frame, book)
+    except FileCreateError as error:
+        raise OSError(f"{error.args[0].strerror} in the temporary folder (TMPDIR)") from error
+    file.write(book.getbuffer())
 
 
 def _write_csv(frame: pl.DataFrame, file: BinaryIO, separator: str) -> None:

@@ -5,6 +5,8 @@ from typing import Any, NamedTuple
 
 import jinja2
 
+from bnm.io.templates import templates_of
+
 # The most classes or columns listed; and the most rounds, notes, or classes in a notebook. summary.json has them all.
 LINES, SHORT_LINES = 300, 12
 # Characters shown of a class's name or an id, and of a message. With the limits on rows, they hold a page under 5 MB.
@@ -80,9 +82,7 @@ def _colour(code: int) -> str:
 
 @cache
 def environment() -> jinja2.Environment:
-    made = jinja2.Environment(
-        loader=jinja2.PackageLoader("bnm.report"), autoescape=True, undefined=jinja2.StrictUndefined, trim_blocks=True
-    )
+    made = templates_of("bnm.report")
     made.policies["json.dumps_kwargs"] = {"ensure_ascii": False, "separators": (",", ":")}
     made.filters |= {
         "name": _clip,

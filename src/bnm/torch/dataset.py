@@ -10,9 +10,10 @@ import torch
 from PIL import Image
 from scipy import sparse
 
-from bnm.datasets.index import Split, read_split
+from bnm.datasets.index import read_split
 from bnm.datasets.parts import CLASSIFICATION, SUBSETS
 from bnm.datasets.source import MAIN, Source, rows_of
+from bnm.datasets.subsets import Split
 from bnm.encode.pictures import open_picture
 from bnm.errors import InputError
 from bnm.io.tables import reading
