@@ -18,6 +18,7 @@ _HOMES = {
     "api.result": ("Result",),
     "api.running": ("run",),
     "api.splits": ("audit", "export_split", "grow_split", "split", "split_many"),
+    "cluster.running": ("ShardRun", "predict_shards", "run_shards"),
     "errors": ("InputError",),
     "estimator": ("BNMClassifier", "LabeledFolds"),
     "learn.rounds": ("Fit", "Pseudo", "self_train"),
@@ -38,6 +39,7 @@ if TYPE_CHECKING:
     from bnm.api.result import Result
     from bnm.api.running import run
     from bnm.api.splits import audit, export_split, grow_split, split, split_many
+    from bnm.cluster.running import ShardRun, predict_shards, run_shards
     from bnm.errors import InputError
     from bnm.estimator import BNMClassifier, LabeledFolds
     from bnm.learn.rounds import Fit, Pseudo, self_train

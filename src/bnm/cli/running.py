@@ -1,14 +1,17 @@
 """`bnm run` and `bnm predict`."""
 
-from dataclasses import asdict, replace
+from dataclasses import asdict
 from pathlib import Path
 from typing import TYPE_CHECKING, Annotated, Any
 
 from typer import Argument, Option
 
 import bnm
+from bnm.cli import cluster
+from bnm.cli.cluster import SampleRows, Scheduler
 from bnm.cli.data import Data, DataFlags, FileFlags, Method, Precision, Priors, Seed, numbers, with_flags
 from bnm.cli.terminal import progress_bars, say
+from bnm.errors import InputError
 
 if TYPE_CHECKING:
     from bnm.api.result import Result
@@ -38,8 +41,23 @@ def run(
     k: Annotated[int | None, Option(help="Neighbours of each row.")] = None,
     score_test: Annotated[bool, Option("--score-test", help="Score a split's test set too. Do it once.")] = False,
     seed: Seed = 0,
+    scheduler: Scheduler = None,
+    sample: SampleRows = None,
 ) -> None:
     """Label every row, and mark the labels that are fit to train on."""
+    settings: dict[str, Any] = {
+        "method": method, "precision": precision, "priors": numbers(prior, "--prior"),
+        "min_confidence": numbers(min_confidence, "--min-confidence"),
+        "min_margin": numbers(min_margin, "--min-margin"), "min_stability": numbers(min_stability, "--min-stability"),
+        "cap": cap, "selection": selection, "rounds": rounds, "k": k, "seed": seed,
+    }  # fmt: skip
+    if scheduler is not None:
+        settings |= {"scores": scores, "beside": beside, "score_test": score_test, "sample": sample}
+        cluster.run(data, out, scheduler, flags, settings)
+        return
+    if sample is not None:
+        raise InputError("--sample needs --scheduler: one machine fits on every row. Add it, or leave --sample out.")
+
     from bnm import io
     from bnm.api import outputs
     from bnm.report.text import run_text
@@ -48,12 +66,8 @@ def run(
     beside_name = f"labelled{io.beside_suffix(dataset)}"
     io.check_out(out, [*dataset.inputs, *filter(None, [scores])], [*outputs.OPTIONAL, *[beside_name] * beside])
     with progress_bars() as progress:
-        result = bnm.run(
-            **flags.arguments(dataset), scores=_scores(scores, dataset, flags), method=method, precision=precision,
-            priors=numbers(prior, "--prior"), min_confidence=numbers(min_confidence, "--min-confidence"),
-            min_margin=numbers(min_margin, "--min-margin"), min_stability=numbers(min_stability, "--min-stability"),
-            cap=cap, selection=selection, rounds=rounds, k=k, seed=seed, earlier=out, progress=progress,
-        )  # fmt: skip
+        settings |= {"scores": _scores(scores, dataset, flags), "earlier": out, "progress": progress}
+        result = bnm.run(**flags.arguments(dataset), **settings)
         summary = write_folder(result, dataset, flags, out, beside_name if beside else None, score_test)
     say(f"{run_text(summary)}\n\nWrote {out}.")
 
@@ -69,12 +83,9 @@ def write_folder(
     """Write the run folder, with the data and its predictions in the file `beside`, and return the summary."""
     from bnm import io
     from bnm.api import assessing, outputs
+    from bnm.api.reading import as_read
 
-    roles = {use.name: use.role for use in result.model.encoder.columns} if result.model.encoder else {}
-    roles |= {name: part for part, name in (("id", dataset.id_column), ("label", dataset.label_column)) if name}
-    reading = {"columns": roles, "date_format": flags.date_format, "days": dict(dataset.days)}
-    notes = tuple(dict.fromkeys([*dataset.notes, *result.notes]))
-    result = replace(result, notes=notes, model=replace(result.model, reading=reading))
+    result = as_read(result, dataset, flags.date_format)
     summary = result.summary()
     summary["held_out"] = {
         name: asdict(assessing.score_test(result, part.features, part.labels, part.ids, name, refuse_shared=False))
@@ -94,26 +105,29 @@ def write_folder(
 def predict(
     model: Annotated[Path, Argument(metavar="DIR", help="A run folder.")],
     data: Data,
-    out: Annotated[Path, Option(metavar="FILE", help="The table to write, in the format of its suffix.")],
+    out: Annotated[Path, Option(metavar="FILE", help="The table to write, by its suffix; a folder for --scheduler.")],
     flags: FileFlags,
     scores: Scores = None,
     beside: Beside = False,
+    scheduler: Scheduler = None,
 ) -> None:
     """Label new rows with an earlier run's model."""
+    if scheduler is not None:
+        cluster.predict(model, data, out, scheduler, flags, {"scores": scores, "beside": beside})
+        return
+
     from bnm import io
     from bnm.api.outputs import COLUMNS
+    from bnm.api.reading import read_alike
 
     fitted = bnm.load(model, flags.cache, flags.device)
-    date_format = flags.date_format or fitted.reading.get("date_format")
-    earlier = {"earlier": fitted.reading.get("columns"), "earlier_days": fitted.reading.get("days")}
-    dataset = flags.read(data, date_format=date_format, **earlier)
+    dataset = flags.read(data, **read_alike(fitted, flags.date_format))
     io.check_table_out(out, [*dataset.inputs, *filter(None, [scores]), *model.glob("*.csv")])
     with progress_bars() as progress:
         found = fitted.predict(dataset.features, _scores(scores, dataset, flags), ids=dataset.ids, progress=progress)
     table = found.table().select(COLUMNS)
     io.write_beside(dataset, table, out) if beside else io.write_table(table, out)
-    counts = ", ".join(f"{count:,} {status}" for status, count in found.counts.items() if status != "given")
-    say("\n".join([f"{len(found):,} rows: {counts}.", *dataset.notes, *found.notes, f"Wrote {out}."]))
+    say("\n".join([cluster.counts_text(found.counts), *dataset.notes, *found.notes, f"Wrote {out}."]))
 
 
 def _scores(path: Path | None, dataset: "Dataset", flags: FileFlags) -> Any:

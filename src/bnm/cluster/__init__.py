@@ -1,0 +1,1 @@
+"""A folder of Parquet shards on Dask: the model is fitted on a sample, and workers label every row."""

@@ -1,0 +1,50 @@
+"""The ids that labels files and label stores have labels for, read before the shards' own ids are known."""
+
+from pathlib import Path
+
+import polars as pl
+
+from bnm.errors import InputError
+from bnm.io.cells import as_text
+from bnm.io.header import find_column, matching
+from bnm.io.identity import Identity
+from bnm.io.label_files import given_labels
+from bnm.io.label_studio import FLAT, ID, annotated, read_tasks
+from bnm.io.options import ReadOptions
+from bnm.io.store import Store, is_store, store_path
+from bnm.io.tables import file_format, read_table
+
+NO_IDS = pl.Series("id", [], pl.String)
+
+
+def stores(folder: Path, options: ReadOptions) -> list[Path]:
+    own = store_path(folder, options)
+    return [Path(path) for path in options.labels if is_store(path)] + [own for own in [own] if own and own.exists()]
+
+
+def named_ids(folder: Path, options: ReadOptions) -> pl.Series:
+    """Each spelling that `gather_labels` and `with_stores` will look for."""
+    # To a store, every answer is lost among no rows.
+    stored = [name for path in stores(folder, options) for name in Store(path, Identity(NO_IDS)).lost.values()]
+    filed = (_in_file(Path(path), options) for path in options.labels if not is_store(path))
+    ids = pl.concat([pl.Series("id", stored, pl.String), *filed]).drop_nulls()
+    return pl.concat([ids, ids.str.strip_suffix(".0")]).unique()
+
+
+def _in_file(path: Path, options: ReadOptions) -> pl.Series:
+    frame = pl.DataFrame()
+    if file_format(path) != "npy":
+        plain = ReadOptions(id=options.id, label=options.label, encoding=options.other_encoding)
+        if (tasks := read_tasks(path, plain)) is None:
+            frame = read_table(path, plain).frame
+            tasks = frame.to_dicts() if set(frame.columns) >= FLAT else None
+        frame = frame if tasks is None else annotated(tasks, path, options, [])
+    names = frame.columns
+    key = find_column(names, "id", ID if matching(names, ID) else options.id, path.name, required=False)
+    label = find_column(names, "label", options.label, path.name, required=False)
+    if key is None or label is None:
+        raise InputError(
+            f"--labels: with --scheduler, labels go by id, so {path} needs the columns id and label. Rows without "
+            "ids are numbered from 0, through all shards."
+        )
+    return as_text(frame[key]).filter(given_labels(frame, label, path.name, []).is_not_null()).alias("id")
