@@ -16,7 +16,7 @@ UNREACHED, TYPICAL, DOUBTFUL, LIKE_POSITIVES, RANDOM = "unreached", "typical", "
 DOUBTED = 0.5
 # The share of picks that explore falls between these two as the classes' perplexity, over their number, rises between
 # those two. An exploring pick teaches less of the known classes.
-EXPLORING, LEAST_EXPLORING, EVENNESS = 0.67, 0.1, (0.7, 0.85)
+EXPLORING, LEAST_EXPLORING, EVENNESS = 0.67, 0.04, (0.75, 0.92)
 
 
 def pick(
@@ -47,7 +47,8 @@ def pick(
         np.arange(len(labelled)),
         np.where(unreached, 1, doubt[rows]),
         None if positive is None else np.flatnonzero(codes[rows] == positive),
-        _exploring(proba) if len(labelled) else 0,
+        _exploring(proba) if len(labelled) else LEAST_EXPLORING,
+        np.concatenate([np.bincount(codes[labelled])[codes[labelled]], np.ones(len(firsts))]),
     )
     seeking = strategy == "flqmi" and pool.positives is not None and len(pool.positives) > 0
     first = np.empty(0, np.intp)

@@ -20,6 +20,9 @@ WIDTH, FLQMI_WIDTH = 0.7, 0.25
 OWN_DOUBT, LEAST_DOUBT = 0.25, 1e-3
 # An exploring pick's distance from the labels is cut by this share of that to its FELLOWS-th nearest row.
 LONELY, FELLOWS = 0.4, 3
+# New classes lie beside seldom-met ones, so that distance is also divided by this power of the number of labels in the
+# nearest label's class.
+FAMILIAR = 0.3
 # FLQMI compares rows with at most this many positives.
 QUERIES = 250
 # A near-copy is within this share of the usual squared gap between GAUGE random rows and their nearest fellows.
@@ -39,6 +42,7 @@ class Pool:
     doubt: np.ndarray  # (m,) one minus the margin; all 1 where there is no model yet
     positives: np.ndarray | None = None  # positions of the known rows of the class that FLQMI seeks
     explore: float = 0.0  # the share of coverage's picks that look for classes with no label
+    familiar: np.ndarray | None = None  # (m,) at a labelled row, how many labels its class has; 1 elsewhere
 
 
 Strategy = Callable[[Pool, int, np.random.Generator], Iterator[int]]
@@ -55,19 +59,21 @@ def coverage(pool: Pool, n: int, rng: np.random.Generator) -> Iterator[int]:
     rows, rest = np.split(rng.permutation(pool.free), [size])
     points, doubt = pool.features[rows], pool.doubt[rows].astype(np.float32) + LEAST_DOUBT
     width, distances = WIDTH * _spread(points), squared_distances(points, points)
-    gap = nearest(points, pool.features[pool.labelled])
     # A lone row is far from everything, but stands for no class.
     fellows = min(FELLOWS, len(rows) - 1)
     lonely = LONELY * np.partition(distances, fellows, axis=1)[:, fellows] if pool.explore else 0
-    known = pool.features[rng.permutation(pool.labelled)[:CONDITIONED]]
-    covariance = np.exp(distances / -width)
-    if len(known):
-        among, across = (np.exp(squared_distances(known, others) / -width) for others in (known, points))
-        covariance = conditioned(covariance, among, across)
+    heeded = rng.permutation(pool.labelled)[:CONDITIONED]
+    covariance, gap, novelty = np.exp(distances / -width), nearest(points, pool.features[pool.labelled]), 1.0
+    if len(heeded):
+        among, across = (squared_distances(pool.features[heeded], others) for others in (pool.features[heeded], points))
+        covariance = conditioned(covariance, np.exp(among / -width), np.exp(across / -width))
+        if pool.familiar is not None:
+            novelty = pool.familiar[heeded[across.argmin(axis=0)]] ** -FAMILIAR
     process, taken = Process(covariance, doubt), np.zeros(len(rows), bool)
-    for turn in range(min(len(rows), CONDITIONED)):
+    # Turns count on from the labels, so that batches of one row explore too.
+    for turn in len(pool.labelled) + np.arange(min(len(rows), CONDITIONED)):
         explores = int((turn + 1) * pool.explore) > int(turn * pool.explore)
-        scores = gap - lonely if explores else process.gains() * doubt**OWN_DOUBT
+        scores = (gap - lonely) * novelty if explores else process.gains() * doubt**OWN_DOUBT
         pick = int(np.where(taken, -np.inf, scores).argmax())
         yield rows[pick]
         taken[pick], gap = True, np.minimum(gap, distances[pick])
