@@ -5,6 +5,7 @@ import shutil
 from pathlib import Path
 
 import numpy as np
+import polars as pl
 import pytest
 
 import bnm
@@ -13,10 +14,11 @@ FIXTURES = Path(__file__).parent / "fixtures" / "models-1"
 EXPECTED = json.loads((FIXTURES / "expected.json").read_text())
 
 
-@pytest.mark.parametrize("name", ["auto", "classic", "scores"])
+@pytest.mark.parametrize("name", ["auto", "large", "table", "classic", "scores"])
 def test_a_stored_model_predicts_what_it_did(name, tmp_path):
     shutil.unpack_archive(FIXTURES / f"{name}.zip", tmp_path)
-    found = bnm.load(tmp_path).predict(np.array(EXPECTED["X"]), EXPECTED["scores"] if name == "scores" else None)
+    rows = pl.DataFrame(EXPECTED["table_rows"]) if name == "table" else np.array(EXPECTED["X"])
+    found = bnm.load(tmp_path).predict(rows, EXPECTED["new_scores"] if name == "scores" else None)
     np.testing.assert_allclose(found.proba, EXPECTED[name]["proba"], atol=1e-3)
     assert found.status.tolist() == EXPECTED[name]["status"]
 

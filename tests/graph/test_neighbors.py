@@ -8,10 +8,11 @@ import pytest
 from scipy.spatial.distance import cdist
 from sklearn.datasets import load_digits
 
-from bnm.graph import neighbors, threads
+from bnm.graph import neighbors, queries, threads
 from bnm.graph.cells import cut
 from bnm.graph.lists import Lists
-from bnm.graph.neighbors import Index, query, search
+from bnm.graph.neighbors import Index, search
+from bnm.graph.queries import Finder
 
 N, K = 3000, 10
 
@@ -86,7 +87,6 @@ def test_search_matches_brute_force(name, recall):
     Z.flags.writeable = False
     found = find(Z)
     check(found.ids, found.distances, among(Z), recall)
-    assert np.array_equal(np.sort(found.order), np.arange(len(Z)))
     assert found.recall >= recall
 
 
@@ -113,8 +113,8 @@ def test_any_k_under_n(n, k, recall):
 def test_query_matches_brute_force(name, together, recall):
     rows = np.random.default_rng(0).permutation(INPUTS[name]())
     Z, Q = rows[300:], rows[:300]
-    index = find(Z).index
-    batches = [query(index, Z, batch, K) for batch in np.split(Q, 1 if together else len(Q))]
+    finder = Finder(find(Z).index, Z)
+    batches = [finder.query(batch, K) for batch in np.split(Q, 1 if together else len(Q))]
     check(*map(np.vstack, zip(*batches, strict=True)), cdist(Q.astype(float), Z.astype(float)), recall)
 
 
@@ -122,7 +122,7 @@ def test_query_matches_brute_force(name, together, recall):
 @pytest.mark.parametrize(("away", "k"), [(1e6, K), (1e30, K), (0, N)])
 def test_query_answers_remote_rows_and_any_k(rows, away, k, recall):
     Z, Q = normal(4).astype(np.float32), normal(4, rows, seed=5) + away
-    ids, distances = query(find(Z).index, Z, Q, k)
+    ids, distances = Finder(find(Z).index, Z).query(Q, k)
     assert ids.shape == (rows, k)
     if rows:
         check(ids, distances, cdist(Q, Z), recall)
@@ -131,11 +131,30 @@ def test_query_answers_remote_rows_and_any_k(rows, away, k, recall):
 def test_a_saved_index_answers_the_same_from_memory_maps(tmp_path, recall):
     Z, Q = normal(8).astype(np.float32), normal(8, 100, seed=5)
     index = find(Z).index
-    for name, array in {**index.arrays(), "Z": Z}.items():
+    for name, array in {**vars(index), "Z": Z}.items():
         np.save(tmp_path / name, array, allow_pickle=False)
     saved = {path.stem: np.load(path, mmap_mode="r") for path in tmp_path.iterdir()}
-    np.testing.assert_array_equal(query(Index.from_arrays(saved), saved["Z"], Q, K), query(index, Z, Q, K))
-    np.testing.assert_array_equal(find(saved["Z"]).ids, find(Z).ids)
+    mapped = saved.pop("Z")
+    np.testing.assert_array_equal(Finder(Index(**saved), mapped).query(Q, K), Finder(index, Z).query(Q, K))
+    np.testing.assert_array_equal(find(mapped).ids, find(Z).ids)
+
+
+@pytest.mark.parametrize("name", ["digits", "uneven", "far from the origin", "half one row"])
+def test_many_queries_on_few_rows_stay_exact(name, monkeypatch):
+    rows = np.random.default_rng(0).permutation(INPUTS[name]())
+    Z, Q = rows[300:], rows[:300]
+    monkeypatch.setattr(queries, "EXACT_ROWS", 1)
+    check(*Finder(find(Z).index, Z).query(Q, K), cdist(Q.astype(float), Z.astype(float)), 1)
+
+
+@pytest.mark.parametrize("name", ["digits", "far from the origin", "half one row", "bytes"])
+def test_a_device_finds_every_neighbour_and_leaves_an_index(name, recall):
+    pytest.importorskip("torch", reason="needs the torch extra")
+    rows = np.random.default_rng(0).permutation(INPUTS[name]())
+    Z, Q = rows[300:], rows[:300]
+    found = search(Z, K, np.random.default_rng(0), device="cpu")
+    check(found.ids, found.distances, among(Z), 1)
+    check(*Finder(found.index, Z).query(Q, K), cdist(Q.astype(float), Z.astype(float)), recall)
 
 
 @pytest.mark.parametrize("name", ["noise", "flags"])
@@ -144,7 +163,7 @@ def test_the_result_does_not_depend_on_the_threads(name, recall, monkeypatch):
     for count in (1, 2, 4):
         monkeypatch.setattr(threads, "cores", lambda count=count: count)
         found = find(INPUTS[name]())
-        results.append([found.ids, found.distances, found.order, found.index.arrays()])
+        results.append([found.ids, found.distances, vars(found.index)])
     np.testing.assert_equal(results[1:], results[:1] * 2)
 
 
@@ -165,7 +184,7 @@ def test_large_data_keeps_its_recall_and_its_order_puts_neighbours_together():
     truth = cdist(Z[:1000], Z)
     np.fill_diagonal(truth, np.inf)
     check(found.ids[:1000], found.distances[:1000], truth, 0.95)
-    places = np.argsort(found.order)
+    places = np.argsort(found.index.members)
     assert np.median(np.abs(places[found.ids] - places[:, None])) < len(Z) / 10
 
 
@@ -176,10 +195,11 @@ def python(code):
 def test_small_data_needs_no_numba():
     python(
         "import sys, numpy as np\n"
-        "from bnm.graph.neighbors import query, search\n"
+        "from bnm.graph.neighbors import search\n"
+        "from bnm.graph.queries import Finder\n"
         "rng = np.random.default_rng(0)\n"
         "Z = rng.random((2000, 8))\n"
-        "query(search(Z, 5, rng).index, Z, Z, 5)\n"
+        "Finder(search(Z, 5, rng).index, Z).query(Z, 5)\n"
         "assert 'numba' not in sys.modules"
     )
 

@@ -1,7 +1,8 @@
 """`build_graph` and `nearest_neighbors`."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import cached_property
+from pathlib import Path
 from typing import Any
 
 import numpy as np
@@ -9,10 +10,12 @@ import scipy.sparse as sp
 
 from bnm.api.arguments import whole_number
 from bnm.api.frames import count_rows, split_frame, take_rows
+from bnm.api.reuse import earlier_graph, source_key
 from bnm.encode import Encoded, EncodeOptions, Encoder, fit_encoder
 from bnm.encode.arrays import checked_matrix
 from bnm.errors import InputError
 from bnm.graph import build
+from bnm.graph.device import torch_device
 from bnm.graph.neighbors import search
 from bnm.graph.space import fit_space
 from bnm.graph.threads import serial
@@ -35,6 +38,11 @@ class Graph:
     """Ready-made weights, if any."""
     k: int | None = None
     progress: Progress = silent
+    device: str | None = None
+    key: str | None = None
+    """Of the rows and settings, if a later run is to know them again."""
+    reused: build.Graph | None = None
+    """An earlier run's neighbours."""
 
     def __len__(self) -> int:
         return len(self.usable)
@@ -59,7 +67,16 @@ class Graph:
         if self.edges is not None:
             return build.from_edges(self.edges, rng, None if data is None else _placed(data, rng))
         assert data is not None
-        return build.from_rows(data.vectors, data.usable, rng, data.kind, self.k, self.progress)
+        if self.reused is not None:
+            return self.reused
+        return build.from_rows(data.vectors, data.usable, rng, data.kind, self.k, self.progress, self.device)
+
+    def reusing(self, folder: str | Path) -> "Graph":
+        """This graph, with the neighbours that the run in `folder` found, if that was on the same rows."""
+        if self.edges is not None or self.encoded is None or "core" in vars(self):
+            return self
+        key = source_key(self.encoded, self.seed, self.k, self.device is None)
+        return replace(self, key=key, reused=earlier_graph(Path(folder), key))
 
 
 @serial
@@ -97,11 +114,14 @@ def graph_for(X: Any, graph: Any, seed: int, k: int | None, options: EncodeOptio
         return graph
     if X is None and graph is None:
         raise InputError("X is None. Pass the rows, or a ready-made graph as graph=.")
+    if options.device is not None:
+        torch_device(options.device)
     encoder, encoded = (None, None) if X is None else fit_encoder(X, options, progress)
     if encoded is not None and not encoded.usable.any():
         raise InputError("No row of X has anything to go by: every text is empty, or no picture can be read.")
     edges = None if graph is None else _checked_edges(graph, None if encoded is None else len(encoded.usable))
-    return Graph(X, encoder, encoded, whole_number(seed, "seed", 0), edges, k and whole_number(k, "k", 1), progress)
+    seed, k = whole_number(seed, "seed", 0), k and whole_number(k, "k", 1)
+    return Graph(X, encoder, encoded, seed, edges, k, progress, options.device)
 
 
 def _checked_edges(graph: Any, rows: int | None) -> sp.csr_array:
@@ -131,15 +151,17 @@ def _check_same_rows(X: Any, graph: Graph) -> None:
             raise InputError(f"graph was built from other rows than those of X: row {moved[0]} differs. {mend}")
 
 
-def nearest_neighbors(Z: Any, k: int, seed: int = 0) -> tuple[np.ndarray, np.ndarray]:
+def nearest_neighbors(Z: Any, k: int, seed: int = 0, *, device: str | None = None) -> tuple[np.ndarray, np.ndarray]:
     """The ids (n, k) and Euclidean distances (n, k) of each row's k nearest other rows, nearest first.
 
-    Exact for small data. For large data it finds at least 95% of the true neighbours.
+    Exact for small data. For large data it finds at least 95% of the true neighbours, unless a PyTorch `device`
+    compares every pair.
     """
     if sp.issparse(Z):
         raise InputError("Z is sparse. Pass Z.toarray(), or use build_graph, which reduces sparse rows first.")
     rows = checked_matrix(Z if isinstance(Z, np.ndarray) else np.asarray(Z), "Z")
     if whole_number(k, "k", 1) >= len(rows):
         raise InputError(f"k is {k}, but each row of Z has only {len(rows) - 1} others. Pass a smaller k.")
-    found = search(rows if rows.dtype.kind == "f" else rows.astype(np.float64), k, np.random.default_rng(seed))
+    rows = rows if rows.dtype.kind == "f" else rows.astype(np.float64)
+    found = search(rows, k, np.random.default_rng(seed), device=device)
     return found.ids, found.distances

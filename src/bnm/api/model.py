@@ -10,6 +10,7 @@ from bnm import __version__
 from bnm.api.frames import split_frame
 from bnm.api.prediction import Prediction, predicted
 from bnm.api.problem import checked_ids
+from bnm.api.reuse import Source
 from bnm.api.scores import probabilities, read_matrix
 from bnm.assess.drift import Reference, drift
 from bnm.assess.findings import Finding
@@ -38,6 +39,7 @@ class Model:
     reference: Reference
     reading: dict[str, Any]
     """How the command read the fitted file, so that it reads new ones alike."""
+    source: Source | None = None
 
     def __repr__(self) -> str:
         return f"Model({len(self.classes)} classes, fitted on {len(self.labeller.atlas.Z):,} distinct rows)"
@@ -97,21 +99,26 @@ class Model:
             "encoder": state,
             "labeller": flatten(self.labeller, "labeller", arrays),
             "reference": flatten(self.reference, "reference", arrays),
+            "source": flatten(self.source, "source", arrays),
         }
         save_arrays(folder, manifest, arrays)
 
 
 def load(folder: str | Path, cache: bool | str | Path = True, device: str | None = None) -> Model:
-    """The model in a run folder, or in a folder that `Model.save` wrote. Loading runs no stored code."""
+    """The model in a run folder, or in a folder that `Model.save` wrote. Loading runs no stored code.
+
+    `cache` and `device` are for its text and picture encoders.
+    """
     manifest, arrays = load_arrays(folder)
     own = {name.removeprefix("encoder."): array for name, array in arrays.items() if name.startswith("encoder.")}
     try:
         return Model(
             classes_from_json(manifest["classes"]),
-            manifest["encoder"] and restore_encoder(manifest["encoder"], own, cache),
+            manifest["encoder"] and restore_encoder(manifest["encoder"], own, cache, device),
             rebuild(Labeller, manifest["labeller"], arrays),
             rebuild(Reference, manifest["reference"], arrays),
             manifest["reading"],
+            rebuild(Source, manifest["source"], arrays),
         )
     except (KeyError, TypeError) as error:
         raise InputError(f"The model in {folder} is damaged ({error!r}). Copy it again, or rerun.") from None

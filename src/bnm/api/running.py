@@ -13,6 +13,7 @@ from bnm.api.model import Model
 from bnm.api.prediction import predicted
 from bnm.api.problem import Problem, pose
 from bnm.api.result import Result
+from bnm.api.reuse import Source
 from bnm.api.scores import probabilities, read_matrix, scored_classes
 from bnm.api.students import Teaching
 from bnm.assess.drift import Reference
@@ -69,7 +70,8 @@ def run(
     k: neighbours of each row.
     classes: declares the classes, some of which may have no label.
     groups: rows of one group are held out together.
-    encoding: the fields of `EncodeOptions`, such as `encoder`, `text`, `image`, `use` and `cache`.
+    earlier: the folder of a saved run, whose neighbours are reused if it had the same rows and `earlier` too.
+    encoding: the fields of `EncodeOptions`, such as `encoder`, `text`, `image`, `use`, `cache` and `device`.
     """
     arguments.one_of(method, "method", METHODS)
     if method == "classic" and (scores is not None or priors is not None):
@@ -82,6 +84,10 @@ def run(
         X, y, graph, seed, unlabeled=unlabeled, classes=classes, no_label=no_label, ids=ids, groups=groups, k=k,
         progress=progress, need_labels=scores is None, **encoding,
     )  # fmt: skip
+    if earlier is not None and method == "auto":
+        problem = replace(problem, graph=problem.graph.reusing(earlier))
+        if problem.graph.reused is not None:
+            problem = replace(problem, notes=(*problem.notes, "The rows are unchanged, so their graph was reused."))
     proba = None
     if scores is not None:
         problem, proba = with_scores(problem, scores, declared=classes is not None)
@@ -131,7 +137,8 @@ def solve(
             else arrays["confidence"] * (arrays["weight"] > 0)
         )
         trained = teaching.train(arrays["proba"].argmax(axis=1), weights * graph.usable)
-    model = Model(problem.classes, graph.encoder, outcome.labeller, reference, {})
+    source = Source(graph.key, graph.core.node) if graph.key and method == "auto" else None
+    model = Model(problem.classes, graph.encoder, outcome.labeller, reference, {}, source)
     original = None if proba is None else problem.classes[proba.argmax(axis=1)]
     return Result(
         **arrays, notes=problem.notes, _ids=problem.ids, method=method, model=model, student=trained, original=original,
@@ -146,7 +153,8 @@ def _classic(problem: Problem, settings: Settings, teaching: Teaching | None) ->
     else:
         assert graph.encoded is not None
         atlas = classic.classic_atlas(
-            graph.encoded.vectors, graph.usable, codes, rng, graph.encoded.kind, graph.k, settings.progress
-        )
+            graph.encoded.vectors, graph.usable, codes, rng, graph.encoded.kind, graph.k, settings.progress,
+            graph.device,
+        )  # fmt: skip
         edges = classic.symmetric(atlas.ids, atlas.weights)
     return run_classic(atlas, edges, codes, settings, teaching.embed if teaching else None)

@@ -1,12 +1,14 @@
 """The part of a graph that a saved model keeps: enough to place any row, fitted or new, among the fitted ones."""
 
 from dataclasses import dataclass
+from functools import cached_property
 from typing import Any
 
 import numpy as np
 
 from bnm.graph.copies import SAME
-from bnm.graph.neighbors import Index, query
+from bnm.graph.neighbors import Index
+from bnm.graph.queries import Finder
 from bnm.graph.space import Space
 from bnm.graph.weights import classic_weights, edge_weights, normalised
 
@@ -59,9 +61,9 @@ class Atlas:
 
     def locate(self, X: Any, usable: np.ndarray) -> Rows:
         """New rows (m, columns). One that was fitted gets exactly what it got then."""
-        assert self.space is not None and self.index is not None
+        assert self.space is not None
         placed = self.space.place(X)
-        ids, distances = query(self.index, self.Z, placed.Z, self.ids.shape[1])
+        ids, distances = self._finder.query(placed.Z, self.ids.shape[1])
         weights, radius = edge_weights(distances, self.spacing[ids]), distances.mean(axis=1)
         if self.gaussian:
             weights = classic_weights(distances) * (weights > 0)
@@ -74,3 +76,8 @@ class Atlas:
         for new, fitted in ((placed.Z, self.Z), (ids, self.ids), (weights, self.weights), (radius, self.radius)):
             new[known] = fitted[node[known]]
         return Rows(placed.Z, node, self.region[ids], normalised(weights), radius)
+
+    @cached_property
+    def _finder(self) -> Finder:
+        assert self.index is not None
+        return Finder(self.index, self.Z)

@@ -38,6 +38,7 @@ class Graph:
     walk: Walk  # over the m regions
     smooth: np.ndarray  # (m, d) the regions' features, smoothed over the graph, at unit length
     part: np.ndarray  # (m,) the connected part of the graph that each region is in
+    centres: np.ndarray  # (m, d) the mean of each region's nodes
 
     def __len__(self) -> int:
         return len(self.node)
@@ -58,6 +59,7 @@ def from_rows(
     kind: str | None = None,
     k: int | None = None,
     progress: Progress = silent,
+    device: str | None = None,
 ) -> Graph:
     """The graph of dense or CSR rows (n, d). Rows that are not `usable` (n,) get no edges."""
     space = fit_space(X, np.flatnonzero(usable), rng, kind)
@@ -73,14 +75,14 @@ def from_rows(
     # Among a handful of rows, so many neighbours would join everything to everything.
     k = min(k or min(NEIGHBOURS if n <= regions.WHOLE_NODES else NEIGHBOURS_MERGED, max(n // 4, 2)), max(n - 1, 1))
     # A lone node finds itself.
-    found = search(Z if n > 1 else np.vstack([Z, Z]), k, rng, progress)
+    found = search(Z if n > 1 else np.vstack([Z, Z]), k, rng, progress, device)
     ids, distances = found.ids[:n] % n, found.distances[:n]
     spacing = spacings(distances)
     weights = edge_weights(distances, np.maximum(spacing[:, None], spacing[ids]))
     weights[blank[ids] | blank[:, None]] = 0
     region, lift = regions.merge(ids, weights, rng), space.projection.lift
     atlas = Atlas(Z, ids, weights, distances.mean(axis=1), spacing, region, lift, space, found.index, longest)
-    return _complete(atlas, node, regions.region_edges(ids, weights, region))
+    return from_atlas(atlas, node)
 
 
 @serial
@@ -105,11 +107,16 @@ def from_edges(edges: sp.csr_array, rng: np.random.Generator, features: np.ndarr
     return _complete(Atlas(Z, ids, weights, ones, ones, nodes, 0), nodes, edges)
 
 
-@serial
 def narrowed(graph: Graph, k: int) -> Graph:
     """The graph with only each node's k nearest neighbours, without a new search."""
     atlas = replace(graph.atlas, ids=graph.atlas.ids[:, :k], weights=graph.atlas.weights[:, :k])
-    return _complete(atlas, graph.node, regions.region_edges(atlas.ids, atlas.weights, atlas.region))
+    return from_atlas(atlas, graph.node)
+
+
+@serial
+def from_atlas(atlas: Atlas, node: np.ndarray) -> Graph:
+    """The graph of rows whose neighbours are already found."""
+    return _complete(atlas, node, regions.region_edges(atlas.ids, atlas.weights, atlas.region))
 
 
 def _complete(atlas: Atlas, node: np.ndarray, edges: sp.csr_array) -> Graph:
@@ -125,4 +132,4 @@ def _complete(atlas: Atlas, node: np.ndarray, edges: sp.csr_array) -> Graph:
     pieces = blocks(centred.shape[1], 32)
     smooth = np.hstack(in_parallel(lambda some: walk.smooth(np.ascontiguousarray(centred[:, some]), steps), pieces))
     smooth /= np.sqrt(np.mean(smooth**2) * smooth.shape[1]) or 1
-    return Graph(atlas, node, walk, on_sphere(smooth, atlas.lift), part)
+    return Graph(atlas, node, walk, on_sphere(smooth, atlas.lift), part, features)

@@ -11,8 +11,6 @@ from bnm.graph.threads import blocks, in_parallel
 BLOCK_SCORES = 2**21
 # Values to convert or gather at a time, so that temporary arrays stay in a core's own cache.
 BLOCK_VALUES = 2**17
-# Up to this many queries, measuring every row is quicker than preparing a product.
-FEW_QUERIES = 4
 # Fewer queries than this leave the matrix product bound by memory.
 MIN_BLOCK = 32
 # Candidates kept beyond k, so that measuring them again can mend the order where the product rounded badly.
@@ -133,34 +131,44 @@ class _Scorer:
         return measure(self.Z, Q, lowest(scores, count), count)
 
 
+class Exact:
+    """The rows Z (n, d), prepared once for any number of searches."""
+
+    def __init__(self, Z: np.ndarray) -> None:
+        self.Z = Z
+
+    @cached_property
+    def _scorers(self) -> tuple[_Scorer, _Scorer]:
+        frame = Frame.centred(self.Z)
+        return _Scorer(self.Z, frame, np.float32), _Scorer(self.Z, frame, np.float64)
+
+    def nearest(self, k: int, Q: np.ndarray | None = None) -> tuple[np.ndarray, np.ndarray]:
+        Z, (quick, careful) = self.Z, self._scorers
+        queries, frame, count = Z if Q is None else Q, quick.frame, min(k + SPARE, len(Z) - (Q is None))
+        ids, distances = np.empty((len(queries), k), np.int32), np.empty((len(queries), k), np.float32)
+
+        def solve(block: slice) -> None:
+            rows = np.asarray(queries[block])
+            own = np.arange(block.start, block.stop) if Q is None else None
+            found, apart = quick.nearest(rows, count, own)
+            # Tight clusters far from the origin need float64: there, rounding can hide a neighbour behind the spares.
+            with np.errstate(over="ignore", invalid="ignore"):
+                kth, last = (apart[:, k - 1] * frame.scale) ** 2, (apart[:, -1] * frame.scale) ** 2
+                error = ROUNDING * (frame.place(rows, np.float64) ** 2).sum(axis=1)
+                doubtful = (kth > 0) & (error > TIE * kth) & (error > last - kth)
+            if doubtful.any():
+                found[doubtful], apart[doubtful] = careful.nearest(
+                    rows[doubtful], count, None if own is None else own[doubtful]
+                )
+            ids[block], distances[block] = found[:, :k], single(apart[:, :k])
+
+        in_parallel(solve, blocks(len(queries), max(MIN_BLOCK, BLOCK_SCORES // max(len(Z), count * Z.shape[1]))))
+        return ids, distances
+
+
 def exact(Z: np.ndarray, k: int, Q: np.ndarray | None = None) -> tuple[np.ndarray, np.ndarray]:
     """The k nearest rows of Z (n, d) to each row of Q (m, d): int32 ids and float32 distances (m, k), ascending.
 
     Without Q, the queries are Z's own rows, and none is its own neighbour.
     """
-    if Q is not None and len(Q) <= FEW_QUERIES and len(Q) * Z.size <= BLOCK_SCORES * FEW_QUERIES:
-        found, apart = measure(Z, Q, np.broadcast_to(np.arange(len(Z), dtype=np.int32), (len(Q), len(Z))), k)
-        return found, single(apart)
-    queries = Z if Q is None else Q
-    count = min(k + SPARE, len(Z) - (Q is None))
-    frame = Frame.centred(Z)
-    quick, careful = _Scorer(Z, frame, np.float32), _Scorer(Z, frame, np.float64)
-    ids, distances = np.empty((len(queries), k), np.int32), np.empty((len(queries), k), np.float32)
-
-    def solve(block: slice) -> None:
-        rows = np.asarray(queries[block])
-        own = np.arange(block.start, block.stop) if Q is None else None
-        found, apart = quick.nearest(rows, count, own)
-        # Tight clusters far from the origin need float64: there, rounding can hide a neighbour behind the spares.
-        with np.errstate(over="ignore", invalid="ignore"):
-            kth, last = (apart[:, k - 1] * frame.scale) ** 2, (apart[:, -1] * frame.scale) ** 2
-            error = ROUNDING * (frame.place(rows, np.float64) ** 2).sum(axis=1)
-            doubtful = (kth > 0) & (error > TIE * kth) & (error > last - kth)
-        if doubtful.any():
-            found[doubtful], apart[doubtful] = careful.nearest(
-                rows[doubtful], count, None if own is None else own[doubtful]
-            )
-        ids[block], distances[block] = found[:, :k], single(apart[:, :k])
-
-    in_parallel(solve, blocks(len(queries), max(MIN_BLOCK, BLOCK_SCORES // max(len(Z), count * Z.shape[1]))))
-    return ids, distances
+    return Exact(Z).nearest(k, Q)

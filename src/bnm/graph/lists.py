@@ -6,8 +6,9 @@ from itertools import pairwise
 import numpy as np
 
 from bnm.graph.cells import Cells, group_by
+from bnm.graph.exact import BLOCK_VALUES, measure, single
 from bnm.graph.layout import LINE, SPAN, aligned, padded
-from bnm.graph.threads import cores, in_parallel
+from bnm.graph.threads import blocks, cores, in_parallel
 
 # The bits of float32's infinity: the squared distance in an empty place.
 FAR = int(np.float32(np.inf).view(np.int32))
@@ -73,3 +74,19 @@ class Lists:
         """These rows' neighbours as positions in `cells.rows`, and their distances in its frame."""
         keys = self.keys[rows, : self.k]
         return keys.astype(np.int32), np.sqrt((keys >> 32).astype(np.int32).view(np.float32))
+
+    def collect(self, Z: np.ndarray, Q: np.ndarray, owners: np.ndarray, ids: np.ndarray, distances: np.ndarray) -> None:
+        """Write the list of each row `Q[owners[i]]` into `ids` and `distances`, in Z's ids and units."""
+        cells, k = self.cells, self.k
+        rounded = cells.frame.origin is not None or not np.can_cast(Q.dtype, np.float32)
+
+        def write(block: slice) -> None:
+            positions, apart = self.read(block)
+            found, full = cells.ids[positions], np.isfinite(apart[:, -1:])
+            if rounded:
+                found, apart = measure(Z, Q[owners[block]], found, k)
+            else:
+                apart = apart.astype(np.float64) / cells.frame.scale
+            ids[owners[block]], distances[owners[block]] = found, np.where(full, single(apart), np.inf)
+
+        in_parallel(write, blocks(len(owners), BLOCK_VALUES // (k * Z.shape[1] if rounded else k) + 1))

@@ -14,11 +14,16 @@ from typing import Any
 import numpy as np
 
 from bnm.errors import InputError, first_few
+from bnm.graph.threads import blocks, in_parallel
 from bnm.io.atomic import writing
 from bnm.io.runs import MODEL, recover
+from bnm.io.versions import damaged, read_document
 
 MANIFEST = "manifest.json"
 FORMAT, VERSION = "bnm-model", 1
+MEND = "Copy the model again, or rerun."
+# Bytes that one core hashes at a time.
+HASHED_BYTES = 2**23
 # The names of our own files, among them those that a killed save leaves behind.
 OWN_FILE = re.compile(r"[\w.-]*-[0-9a-f]{16}\.npy|\.bnm-[0-9a-f]{16}\.tmp")
 
@@ -34,8 +39,9 @@ def save_arrays(folder: str | Path, manifest: Mapping[str, Any], arrays: Mapping
     document = json.dumps({"format": FORMAT, "version": VERSION, "arrays": files, "model": dict(manifest)}, indent=1)
     try:
         for name, array in plain.items():
-            with writing(folder / files[name]) as file:
-                np.save(file, array, allow_pickle=False)
+            if not _link(array, folder / files[name]):
+                with writing(folder / files[name]) as file:
+                    np.save(file, array, allow_pickle=False)
         with writing(folder / MANIFEST) as file:
             file.write(document.encode())
     finally:
@@ -57,38 +63,56 @@ def load_arrays(folder: str | Path) -> tuple[dict[str, Any], dict[str, np.ndarra
         try:
             arrays[name] = np.lib.format.open_memmap(folder / file, mode="r")
         except (OSError, ValueError, EOFError):
-            raise _damaged(folder / file) from None
+            raise damaged(folder / file, MEND) from None
     return document["model"], arrays
 
 
+def fingerprint(array: np.ndarray) -> str:
+    """A SHA-256 of the array's type, shape and values."""
+    rows = np.atleast_1d(array)
+
+    def digest(block: slice) -> bytes:
+        return hashlib.sha256(np.ravel(rows[block]).view(np.uint8).data).digest()
+
+    parts = in_parallel(digest, blocks(len(rows), HASHED_BYTES // (rows[:1].nbytes or 1) + 1))
+    return hashlib.sha256(f"{array.dtype.str} {array.shape}".encode() + b"".join(parts)).hexdigest()
+
+
+def intact(name: str, array: np.ndarray) -> bool:
+    """Whether an array from `load_arrays` still has the values that its file is named for."""
+    stored = _mapped_file(array)
+    return stored is not None and stored.name == _file_name(name, array)
+
+
 def _file_name(name: str, array: np.ndarray) -> str:
-    digest = hashlib.sha256(f"{name} {array.dtype.str} {array.shape}".encode())
-    digest.update(np.ravel(array).view(np.uint8).data)
-    return f"{re.sub(r'[^A-Za-z0-9_-]', '_', name)[:64]}-{digest.hexdigest()[:16]}.npy"
+    return f"{re.sub(r'[^A-Za-z0-9_-]', '_', name)[:64]}-{fingerprint(array)[:16]}.npy"
 
 
-def _damaged(path: Path) -> InputError:
-    return InputError(f"{path} is missing, cut short or not part of a BNM model. Copy the model again, or rerun.")
+def _mapped_file(array: np.ndarray) -> Path | None:
+    mapped = array if isinstance(array, np.memmap) else array.base
+    return Path(mapped.filename) if isinstance(mapped, np.memmap) and mapped.filename else None
+
+
+def _link(array: np.ndarray, path: Path) -> bool:
+    """Give a loaded array's file a second name, which spares writing it again. False where that cannot be done."""
+    stored = _mapped_file(array)
+    if stored is None or stored.name != path.name:
+        return False
+    try:
+        path.parent.mkdir(parents=True, exist_ok=True)
+        path.hardlink_to(stored)
+    except OSError:
+        return False
+    return True
 
 
 def _read_manifest(folder: Path) -> dict[str, Any]:
-    try:
-        document = json.loads((folder / MANIFEST).read_bytes())
-        newer = document["format"] == FORMAT and document["version"] > VERSION
-        sound = newer or (
-            document["format"] == FORMAT
-            and isinstance(document["model"], dict)
-            and all(OWN_FILE.fullmatch(file) for file in document["arrays"].values())
-        )
-    except (OSError, ValueError, KeyError, TypeError, AttributeError):
-        sound = False
-    if not sound:
-        raise _damaged(folder / MANIFEST)
-    if newer:
-        raise InputError(
-            f"{folder} was saved by a newer BNM, in format version {document['version']}; this one reads up to "
-            f"version {VERSION}. Upgrade bnm-labels."
-        )
+    document = read_document(folder / MANIFEST, FORMAT, VERSION, MEND)
+    files = document.get("arrays")
+    if not isinstance(document.get("model"), dict) or not isinstance(files, dict):
+        raise damaged(folder / MANIFEST, MEND)
+    if not all(isinstance(file, str) and OWN_FILE.fullmatch(file) for file in files.values()):
+        raise damaged(folder / MANIFEST, MEND)
     return document
 
 

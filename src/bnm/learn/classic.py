@@ -61,14 +61,14 @@ def classic_atlas(
     kind: str | None,
     k: int | None,
     progress: Progress = silent,
+    device: str | None = None,
 ) -> Atlas:
     """The classic space and neighbours. Every row is a node, copies too."""
     unlabelled = np.flatnonzero(usable & (codes < 0))
     space = fit_space(X, unlabelled if len(unlabelled) > 1 else np.flatnonzero(usable), rng, kind, plain=True)
     placed = space.place(X, progress)
-    found = search(
-        placed.Z, min(k or neighbour_count(int((codes >= 0).sum()), len(codes)), len(codes) - 1), rng, progress
-    )
+    k = min(k or neighbour_count(int((codes >= 0).sum()), len(codes)), len(codes) - 1)
+    found = search(placed.Z, k, rng, progress, device)
     distances, nodes = found.distances, np.arange(len(codes), dtype=np.int32)
     weights = classic_weights(distances) * (usable[:, None] & usable[found.ids])
     radius, longest = distances.mean(axis=1), float(placed.length.max())

@@ -26,18 +26,21 @@ HUDDLE_RANK = 0.58
 @dataclass(frozen=True)
 class Coverage:
     landmarks: np.ndarray  # (l, d) labelled rows
-    labels: np.ndarray  # (l,)
+    labels: np.ndarray  # (l,) ascending
     nodes: np.ndarray  # (l,)
     remoteness: np.ndarray  # (regions,) squared distance to the nearest label, on smoothed features
     reached: np.ndarray  # (regions,) whether a path leads to a label
 
     def gaps(self, rows: Rows, guess: np.ndarray) -> np.ndarray:
         """Each row's squared distance (m,) to the nearest label of its class `guess`, other than itself."""
-        gaps = np.empty(len(rows), np.float32)
-        for block in blocks(len(rows), BLOCK_ROWS):
-            mine = (guess[block, None] == self.labels) & (rows.node[block, None] != self.nodes)
-            gaps[block] = 2 - 2 * np.where(mine, rows.Z[block] @ self.landmarks.T, -1).max(axis=1, initial=-1)
-        return gaps.clip(0, FARTHEST)
+        nearest, order = np.full(len(rows), -1, np.float32), np.argsort(guess, kind="stable")
+        labels, starts = np.unique(guess[order], return_index=True)
+        spans = np.searchsorted(self.labels, [labels, labels + 1]).T
+        for (first, end), some in zip(spans, np.split(order, starts[1:]), strict=False):
+            cosines = self.landmarks[first:end] @ rows.Z[some].T
+            cosines[self.nodes[first:end, None] == rows.node[some]] = -1
+            nearest[some] = cosines.max(axis=0, initial=-1)
+        return (2 - 2 * nearest).clip(0, FARTHEST)
 
     def reaches(self, rows: Rows) -> np.ndarray:
         return (self.reached[rows.regions] & (rows.weights > 0)).any(axis=1)
@@ -59,6 +62,7 @@ def reached_regions(graph: Graph, nodes: np.ndarray) -> np.ndarray:
 
 def fit_coverage(graph: Graph, sample: Sample) -> Coverage:
     some = np.argsort(rank_in_class(sample.y), kind="stable")[:LANDMARKS]
+    some = some[np.argsort(sample.y[some], kind="stable")]
     nodes = sample.rows.node[some]
     marks = graph.smooth[graph.atlas.region[nodes]]
     nearest = [(graph.smooth[block] @ marks.T).max(axis=1) for block in blocks(len(graph.smooth), BLOCK_ROWS)]

@@ -1,7 +1,6 @@
 """The default method: cross-fitted experts, their blend, a calibrated confidence, and gates."""
 
 from dataclasses import dataclass
-from functools import cached_property
 
 import numpy as np
 
@@ -10,10 +9,9 @@ from bnm.graph.build import Graph
 from bnm.graph.threads import serial
 from bnm.graph.weights import normalised
 from bnm.learn.acceptance import PRECISION, Acceptance, set_gates
-from bnm.learn.anchors import NEIGHBOURS, near_weights
+from bnm.learn.anchors import NEIGHBOURS
 from bnm.learn.blend import Blend
 from bnm.learn.coverage import FARTHEST, Coverage, fit_coverage, reached_regions
-from bnm.learn.experts import FIRST, SECOND
 from bnm.learn.gates import Opinion, draw_resamples, flattened, stability
 from bnm.learn.logistic import softmax
 from bnm.learn.panel import CrossFit, Panel, fit_panel
@@ -44,9 +42,8 @@ class Judge:
     resamples: np.ndarray
 
     def judge(self, rows: Rows) -> Opinion:
-        second, near = self.panel.second.scores(rows)
-        logits = self.panel.blend(np.concatenate([self.panel.first.scores(rows), second]))
-        voters = [(rows.regions, rows.weights, self._votes[0]), (near, near_weights(near), self._votes[1])]
+        logits, voters = self.panel.mix(rows)
+        logits += self.panel.blend.offsets.astype(np.float32)
         return self.conclude(rows, logits, stability(logits, voters, self.resamples))
 
     def conclude(self, rows: Rows, logits: np.ndarray, steadiness: np.ndarray) -> Opinion:
@@ -57,15 +54,6 @@ class Judge:
         return Opinion(
             proba, steadiness * reached, reached, (gaps <= self.widest_gap) & (rows.radius <= self.widest_radius)
         )
-
-    @cached_property
-    def _votes(self) -> tuple[np.ndarray, np.ndarray]:
-        """What each region, and each anchor, adds to the logits of a row that it is the only neighbour of."""
-        blend, regional = self.panel.blend, self.panel.first.regional
-        by_anchor = blend.weights[len(FIRST) + SECOND.index("refocused graph")].astype(np.float32)
-        return np.tensordot(
-            blend.weights[: len(regional)].astype(np.float32), regional, 1
-        ), by_anchor * self.panel.second.anchor_scores
 
 
 @dataclass(frozen=True)

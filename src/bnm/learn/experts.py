@@ -3,13 +3,14 @@
 The first four learn from the labels and the graph. The other four look through a lens that their pseudo-labels shape.
 """
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
 import numpy as np
 
 from bnm.graph.atlas import Rows
 from bnm.graph.build import Graph
 from bnm.graph.diffusion import Walk, edge_matrix
+from bnm.graph.scaling import unit
 from bnm.graph.space import Projection, off_sphere
 from bnm.graph.weights import normalised
 from bnm.learn import shares
@@ -61,30 +62,36 @@ class FirstExperts:
     def scores(self, rows: Rows) -> np.ndarray:
         """(4, m, classes). A row takes the mean of its neighbours' regional scores."""
         mean = edge_matrix(rows.regions, rows.weights, self.regional.shape[1])
-        return centred(
-            np.stack([*(mean @ scores for scores in self.regional), self.plain(off_sphere(rows.Z, self.lift))])
-        )
+        return np.stack([*(mean @ scores for scores in self.regional), self.plain(off_sphere(rows.Z, self.lift))])
 
 
 @dataclass(frozen=True)
 class SecondExperts:
     lens: Projection
     focused: Linear
-    anchors: Anchors
-    anchor_scores: np.ndarray  # (a, classes) diffusion over the anchors' own graph
+    anchors: Anchors | None  # None once `by_region`
+    anchor_scores: np.ndarray  # (anchors or regions, classes) diffusion over the anchors' own graph
     landmarks: np.ndarray  # (l, d) labelled rows through the lens
     kernel: np.ndarray  # (l, classes)
     sharpness: float
     discriminant: Linear
 
     def scores(self, rows: Rows, near: np.ndarray | None = None) -> tuple[np.ndarray, np.ndarray]:
-        """Scores (4, m, classes), and each row's nearest anchors (m, k) unless they are given."""
+        """Scores (4, m, classes), and the anchors or regions (m, k) that each row takes the mean of, unless given."""
         seen = self.lens(rows.Z)
-        if near is None:
-            near = self.anchors.nearest(seen, rows.node)
-        graph = self.anchors.mean(near) @ self.anchor_scores
+        if self.anchors is None:
+            near, mean = rows.regions, edge_matrix(rows.regions, rows.weights, len(self.anchor_scores))
+        else:
+            near = self.anchors.nearest(seen, rows.node) if near is None else near
+            mean = self.anchors.mean(near)
         kernel = _kernel(seen @ self.landmarks.T, self.sharpness) @ self.kernel
-        return centred(np.stack([self.focused(seen), graph, kernel, self.discriminant(rows.Z)])), near
+        return np.stack([self.focused(seen), mean @ self.anchor_scores, kernel, self.discriminant(rows.Z)]), near
+
+    def by_region(self, centres: np.ndarray) -> "SecondExperts":
+        """These experts, with anchors sought once for the centre (m, d) of each region instead of for every row."""
+        assert self.anchors is not None
+        near = self.anchors.nearest(self.lens(unit(centres.copy())), np.full(len(centres), -1))
+        return replace(self, anchors=None, anchor_scores=self.anchors.mean(near) @ self.anchor_scores)
 
 
 def centred(scores: np.ndarray) -> np.ndarray:
@@ -116,7 +123,7 @@ def settle(graph: Graph, regions: np.ndarray, y: np.ndarray, start: np.ndarray) 
 
 
 def fit_second(sample: Sample, taught: np.ndarray, first: np.ndarray, lift: float) -> tuple[SecondExperts, np.ndarray]:
-    """The second experts and their scores on the sample, given the `first` experts' blend (sample, classes)."""
+    """The second experts and the sample's nearest anchors, given the `first` experts' blend (sample, classes)."""
     Z, y, classes = sample.rows.Z, sample.y[taught], sample.classes
     targets, prior, logits = one_hot(y, classes), shares.label_shares(sample.counts), first
     for _ in range(LENS_ROUNDS):
@@ -128,8 +135,7 @@ def fit_second(sample: Sample, taught: np.ndarray, first: np.ndarray, lift: floa
         focused = fit_logistic(seen[taught], y, classes)
         logits = ROUND_WEIGHTS[0] * first + ROUND_WEIGHTS[1] * focused(seen)
 
-    anchors = Anchors.of(seen, sample.rows.node, classes)
-    near = anchors.nearest(seen, sample.rows.node)
+    anchors, near = Anchors.of(seen, sample.rows.node, classes)
     spread = diffusion(Walk.of(anchors.mean(near)), taught, y, classes, *DIFFUSION_LENS)
     # Each class's first labels come first, so that a cut keeps every class.
     some = np.argsort(rank_in_class(y), kind="stable")[:KERNEL_LABELS]
@@ -139,8 +145,7 @@ def fit_second(sample: Sample, taught: np.ndarray, first: np.ndarray, lift: floa
     sharpness = float(np.clip(KERNEL_FALL / max(gap, TINY), *KERNEL_SHARPNESS))
     gram = _kernel(cosines, sharpness) + np.diag(KERNEL_RIDGE / balancing(y[some]))
     kernel = KERNEL_GAIN * np.linalg.solve(gram, targets[some] - 1 / classes)
-    experts = SecondExperts(lens, focused, anchors, spread, landmarks, kernel, sharpness, linear)
-    return experts, experts.scores(sample.rows, near)[0]
+    return SecondExperts(lens, focused, anchors, spread, landmarks, kernel, sharpness, linear), near
 
 
 def diffusion(
@@ -154,4 +159,7 @@ def diffusion(
 
 def _kernel(cosines: np.ndarray, sharpness: float) -> np.ndarray:
     """The Gaussian kernel of unit rows, plus 1 in place of an intercept."""
-    return np.exp(2 * sharpness * (cosines - 1)) + 1
+    kernel = (cosines - 1) * (2 * sharpness)
+    np.exp(kernel, out=kernel)
+    kernel += 1
+    return kernel

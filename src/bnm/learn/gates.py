@@ -17,6 +17,9 @@ RIVALS = 3
 SHUT = 2.0
 GATES = ("confidence", "margin", "stability")
 
+# Neighbours whose mean vote is part of the logits: their ids and weights (m, k), and the table of votes (ids, classes).
+Neighbours = tuple[np.ndarray, np.ndarray, np.ndarray]
+
 
 @dataclass(frozen=True)
 class Opinion:
@@ -131,14 +134,8 @@ def resampled_votes(weights: np.ndarray, votes: np.ndarray, resamples: np.ndarra
     return sums
 
 
-def stability(
-    logits: np.ndarray, voters: list[tuple[np.ndarray, np.ndarray, np.ndarray]], resamples: np.ndarray
-) -> np.ndarray:
-    """The share (m,) of resamples under which each row keeps the label of its `logits` (m, classes).
-
-    Each of `voters` is a set of neighbours whose mean vote is part of the logits: their ids and weights (m, k), and the
-    table of votes (ids, classes).
-    """
+def stability(logits: np.ndarray, voters: list[Neighbours], resamples: np.ndarray) -> np.ndarray:
+    """The share (m,) of resamples of the `voters` under which each row keeps the label of its `logits` (m, classes)."""
     rivals = lowest(-logits, min(RIVALS, logits.shape[1]))
     lead = np.take_along_axis(logits, rivals, axis=1)
     moved = np.repeat(lead[:, :, None], len(resamples), axis=2)

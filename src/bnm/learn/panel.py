@@ -1,14 +1,18 @@
 """Cross-fits the experts and blends them: each label is scored by experts that never saw it."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
+from functools import cached_property
 
 import numpy as np
 
+from bnm.graph.atlas import Rows
 from bnm.graph.build import Graph
 from bnm.graph.threads import in_parallel
 from bnm.learn import shares
+from bnm.learn.anchors import near_weights
 from bnm.learn.blend import Blend, fit_blend, prior_weights
-from bnm.learn.experts import FIRST, FirstExperts, SecondExperts, fit_first, fit_second
+from bnm.learn.experts import FIRST, SECOND, FirstExperts, SecondExperts, centred, fit_first, fit_second
+from bnm.learn.gates import Neighbours
 from bnm.learn.logistic import softmax
 from bnm.learn.sample import Sample, by_depth
 from bnm.learn.selection import rank_in_class
@@ -26,6 +30,8 @@ PLAIN_WEIGHT = 1.5
 # The second experts follow single labels closely, so they skip those that are likelier wrong than right if this share
 # of labels is mistaken; but at most one in so many of a class.
 SLIP, DOUBTED_ONE_IN = 0.1, 5
+# With this many regions a label, a region's rows would all find much the same anchors, which is most of their cost.
+REGIONS_PER_LABEL = 4
 STAGE = "Learning"
 
 
@@ -35,6 +41,25 @@ class Panel:
     second: SecondExperts
     blend: Blend
 
+    def mix(self, rows: Rows) -> tuple[np.ndarray, list[Neighbours]]:
+        """The blend's logits (m, classes) before its offsets, and the neighbours whose votes are in them."""
+        first, weights, votes = self._collapsed
+        second, near = self.second.scores(rows)
+        logits = np.tensordot(weights, np.concatenate([first.scores(rows), second]), 1)
+        if self.second.anchors is None:
+            return logits, [(rows.regions, rows.weights, votes)]
+        return logits, [(rows.regions, rows.weights, first.regional[0]), (near, near_weights(near), votes)]
+
+    @cached_property
+    def _collapsed(self) -> tuple[FirstExperts, np.ndarray, np.ndarray]:
+        """The first experts with their regional scores already blended, the weights then, and the anchors' votes."""
+        weights, count = self.blend.weights.astype(np.float32), len(self.first.regional)
+        regional = np.tensordot(weights[:count], self.first.regional, 1)
+        votes = weights[len(FIRST) + SECOND.index("refocused graph")] * self.second.anchor_scores
+        if self.second.anchors is None:
+            votes += regional
+        return replace(self.first, regional=regional[None]), np.insert(weights[count:], 0, 1), votes
+
 
 @dataclass(frozen=True)
 class CrossFit:
@@ -43,7 +68,7 @@ class CrossFit:
     scores: np.ndarray
     prior: np.ndarray
     even: Blend  # the blend before class shares
-    guesses: np.ndarray  # (folds + 1, rows) the label that each fold's experts give, and last that of all labels
+    guesses: np.ndarray  # (folds, pool) the label that each fold's experts give
     plain: np.ndarray  # (rows,) the label that the plain expert gives, at the same class shares
 
 
@@ -52,32 +77,43 @@ def fit_panel(
 ) -> tuple[Panel, CrossFit]:
     """The experts fitted on all labels, with their blend, and what the folds showed."""
     sets, held = sample.training_sets(), sample.held
+    last, pool = len(sets) - 1, np.arange(len(sample.y), len(sample.rows))
+    scores = np.empty((len(FIRST) + len(SECOND), len(sample.rows), sample.classes), np.float32)
+    early, late = scores[: len(FIRST)], scores[len(FIRST) :]
+    # Each fit scores the labels that it holds out, and the pool. The last holds out none, and takes those left over.
+    own = [np.flatnonzero(sample.fold == fold) for fold in (*range(last), -1)]
+    asked = [np.concatenate([labels, pool]) for labels in own]
 
-    def first_stage(taught: np.ndarray) -> tuple[FirstExperts | None, np.ndarray]:
-        experts = fit_first(graph, sample, taught)
-        return experts if taught is sets[-1] else None, experts.scores(sample.rows)
+    def keep(fold: int, found: np.ndarray, into: np.ndarray) -> np.ndarray:
+        rows = asked[fold] if fold == last else own[fold]
+        into[:, rows] = centred(found)[:, : len(rows)]
+        return found[:, len(own[fold]) :].copy()
 
-    firsts = in_parallel(first_stage, sets, lambda done, total: progress(STAGE, done, 2 * total))
-    early = _crossed([scores for _, scores in firsts], sample)
+    def first_stage(fold: int) -> tuple[FirstExperts, np.ndarray]:
+        experts = fit_first(graph, sample, sets[fold])
+        return experts, keep(fold, experts.scores(sample.rows[asked[fold]]), early)
+
+    firsts = in_parallel(first_stage, range(len(sets)), lambda done, total: progress(STAGE, done, 2 * total))
     usual = by_depth(sample.depth, FIRST_WEIGHTS)
     teacher = fit_blend(early[:, held], sample.y[held], prior_weights(usual, early, sample))
-
-    doubted = _doubted(teacher(early[:, held]), sample)
+    doubted = _doubted(teacher.mix(early)[held] + teacher.offsets.astype(np.float32), sample)
 
     def second_stage(fold: int) -> tuple[SecondExperts, np.ndarray]:
-        return fit_second(sample, sets[fold][~doubted[sets[fold]]], teacher.mix(firsts[fold][1]), graph.atlas.lift)
+        taught, first = sets[fold][~doubted[sets[fold]]], teacher.mix(firsts[fold][0].scores(sample.rows))
+        experts, near = fit_second(sample, taught, first, graph.atlas.lift)
+        if fold == last and graph.merged and len(sample.y) * REGIONS_PER_LABEL < len(graph.part):
+            experts = experts.by_region(graph.centres)
+        return experts, keep(fold, experts.scores(sample.rows[asked[fold]], near[asked[fold]])[0], late)
 
     seconds = in_parallel(second_stage, range(len(sets)), lambda done, total: progress(STAGE, total + done, 2 * total))
-    scores = np.concatenate([early, _crossed([scores for _, scores in seconds], sample)])
     prior = prior_weights(by_depth(sample.depth, WEIGHTS), scores, sample)
     even = fit_blend(scores[:, held], sample.y[held], prior)
-    offsets = shares.offsets(even.mix(scores[:, sample.pool]), even.offsets, sample, priors)
-    first = firsts[-1][0]
-    assert first is not None
-    blend = Blend(even.weights, offsets)
-    guesses = [blend(np.concatenate([a[1], b[1]])).argmax(axis=1) for a, b in zip(firsts, seconds, strict=True)]
-    plain = (PLAIN_WEIGHT * scores[FIRST.index("plain")] + offsets).argmax(axis=1)
-    return Panel(first, seconds[-1][0], blend), CrossFit(scores, prior, even, np.stack(guesses), plain)
+    blend = Blend(even.weights, shares.offsets(even.mix(scores[:, sample.pool]), even.offsets, sample, priors))
+    guesses = np.empty((last, len(pool)), np.intp)
+    for fold in range(last):
+        guesses[fold] = blend(np.concatenate([firsts[fold][1], seconds[fold][1]])).argmax(axis=1)
+    plain = (PLAIN_WEIGHT * scores[FIRST.index("plain")] + blend.offsets).argmax(axis=1)
+    return Panel(firsts[last][0], seconds[last][0], blend), CrossFit(scores, prior, even, guesses, plain)
 
 
 def _doubted(logits: np.ndarray, sample: Sample) -> np.ndarray:
@@ -90,12 +126,3 @@ def _doubted(logits: np.ndarray, sample: Sample) -> np.ndarray:
         suspect = slip > (1 - SLIP) * own
         doubted[held] = suspect & (rank_in_class(y, own) < sample.counts[y] // DOUBTED_ONE_IN)
     return doubted
-
-
-def _crossed(scores: list[np.ndarray], sample: Sample) -> np.ndarray:
-    """The last scores, with each fold's own in place at the labels that it held out."""
-    crossed = scores[-1].copy()
-    for fold, own in enumerate(scores[:-1]):
-        rows = np.flatnonzero(sample.fold == fold)
-        crossed[:, rows] = own[:, rows]
-    return crossed

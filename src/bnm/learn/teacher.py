@@ -4,6 +4,7 @@ Smoothing lifts a weak model and harms a strong one, so two recipes are mixed by
 """
 
 from dataclasses import dataclass, replace
+from functools import cached_property
 
 import numpy as np
 from scipy.special import expit, rel_entr
@@ -63,20 +64,20 @@ class Corrector:
 
     def judge(self, rows: Rows, proba: np.ndarray) -> Opinion:
         assert self.lens is not None and self.anchors is not None and self.anchor_proba is not None
-        own = None
-        if self.own is not None:
-            own = self.own.blend.mix(np.concatenate([self.own.first.scores(rows), self.own.second.scores(rows)[0]]))
+        own = None if self.own is None else self.own.mix(rows)[0]
         near = self.anchors.nearest(self.lens(rows.Z), rows.node)
         logits = self.logits(self.scores(rows, proba, own), near)
         # A row with no neighbours has only the model's word.
         adrift = rows.weights.sum(axis=1) == 0
         logits[adrift] = np.log(proba[adrift] + LEAST_PROBABILITY)
-        weights = self.weights.astype(np.float32)
-        voters = [
-            (rows.regions, rows.weights, weights[2] * _floored(self.smoothed)),
-            (near, near_weights(near), weights[-1] * _floored(self.anchor_proba)),
-        ]
+        voters = [(rows.regions, rows.weights, self._votes[0]), (near, near_weights(near), self._votes[1])]
         return Opinion(softmax(logits), stability(logits, voters, self.resamples), np.ones(len(rows), bool), ~adrift)
+
+    @cached_property
+    def _votes(self) -> tuple[np.ndarray, np.ndarray]:
+        assert self.anchor_proba is not None
+        weights = self.weights.astype(np.float32)
+        return weights[2] * _floored(self.smoothed), weights[-1] * _floored(self.anchor_proba)
 
     def scores(self, rows: Rows, proba: np.ndarray, own: np.ndarray | None) -> np.ndarray:
         """All but the last of the weighted scores (6, m, classes). `own` are the labels' logits, at even shares."""
@@ -134,8 +135,7 @@ def fit_corrector(
 
     early = Blend(np.array(EARLY), np.zeros(1)).mix(scores[: len(EARLY)])
     lens = discriminant(rows.Z, softmax(SHARPENING * early), atlas.lift)[0]
-    anchors = Anchors.of(lens(rows.Z), rows.node, classes)
-    near = anchors.nearest(lens(rows.Z), rows.node)
+    anchors, near = Anchors.of(lens(rows.Z), rows.node, classes)
     anchor_proba = normalised(Walk.of(anchors.mean(near)).diffuse(mine, *SMOOTHING))
 
     seen = _was_trained_on(sample, mine)

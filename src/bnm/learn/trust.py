@@ -130,7 +130,7 @@ def terms(sample: Sample, fit: CrossFit, standing: Standing) -> dict[str, np.nda
     def agreement(same: np.ndarray) -> float:
         return float(log_odds((same.sum() + 1) / (same.size + 2) * 0.995))
 
-    folds = agreement(fit.guesses[:-1, pool] == guess) - log_odds((top[pool].sum() + 1) / (len(guess) + 2))
+    folds = agreement(fit.guesses == guess) - log_odds((top[pool].sum() + 1) / (len(guess) + 2))
     return {
         "odds": on_sign(0, 1),
         "odds, skewed": on_sign(0, min(rel_entr(standing.shares, 1 / classes).sum(), 1.5)),
@@ -143,7 +143,7 @@ def terms(sample: Sample, fit: CrossFit, standing: Standing) -> dict[str, np.nda
         "dimension": on_label(few * np.log(_dimension(sample.rows.Z) / USUAL_DIMENSION)),
         "weight": on_label(np.log(fit.even.weights.sum() + 0.01)),
         "plain agrees": on_label(few * agreement(fit.plain[pool] == guess)),
-        "folds agree": on_label((folds - USUAL_AGREEMENT) * (len(fit.guesses) > 1)),
+        "folds agree": on_label((folds - USUAL_AGREEMENT) * (len(fit.guesses) > 0)),
         "ragged class": on_label(few**0.5 * np.log(_class_cuts(sample, guess, standing.shares) / standing.cut)),
         "held-out class": on_label(_surprise(sample, standing)),
         "huddle": on_label((standing.huddle.rank - 0.5) * standing.huddle.found),
