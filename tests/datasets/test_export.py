@@ -103,7 +103,7 @@ def test_csv_and_linked_folders_hide_the_pools_classes(photos, tmp_path, homes):
     report = audit(tmp_path / "x")
     assert report.counts == audit(tmp_path / "s.csv", images=photos).counts and not report.findings
     for layout, out in (("folders", tmp_path / "x"), ("csv", tmp_path / "s.csv")):
-        with pytest.raises(InputError, match="exists"):
+        with pytest.raises(InputError, match="already holds"):
             export_split(made, layout, out)
     with pytest.raises(InputError, match="for detection"):
         export_split(made, "coco", tmp_path / "c")

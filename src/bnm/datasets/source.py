@@ -265,7 +265,10 @@ def _set_options(options: SourceOptions) -> dict[str, Any]:
     plain = asdict(options)
     plain["images"] = plain["images"] and str(Path(plain["images"]).absolute())
     plain["read"]["labels"] = [str(Path(path).absolute()) for path in plain["read"]["labels"]]
-    plain["read"] = {key: value for key, value in plain["read"].items() if value or value is False}
+    usual = asdict(ReadOptions())
+    plain["read"] = {
+        key: value for key, value in plain["read"].items() if value or (value, usual[key]) == (False, None)
+    }
     return {key: value for key, value in plain.items() if value}
 
 

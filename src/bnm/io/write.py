@@ -4,6 +4,7 @@ import codecs
 import gzip
 import io
 import json
+import traceback
 from collections.abc import Iterable
 from contextlib import nullcontext
 from pathlib import Path
@@ -105,11 +106,13 @@ def _write_parquet(frame: pl.DataFrame, file: BinaryIO) -> None:
 def _write_excel(frame: pl.DataFrame, file: BinaryIO) -> None:
     from xlsxwriter.exceptions import FileCreateError
 
-    # After a failure, xlsxwriter leaves its archive open, to write into the file when that is long closed.
+    # After a failure, xlsxwriter leaves its archive open, and that writes its end whenever it is collected. So it gets
+    # memory to write to, and is let go of at once.
     book = io.BytesIO()
     try:
         write_sheet(frame, book)
     except FileCreateError as error:
+        traceback.clear_frames(error.args[0].__traceback__)
         raise OSError(f"{error.args[0].strerror} in the temporary folder (TMPDIR)") from error
     file.write(book.getbuffer())
 
