@@ -24,9 +24,9 @@ SampleRows = Annotated[
 def run(data: Path, out: Path, scheduler: str, flags: DataFlags, settings: dict[str, Any]) -> None:
     from bnm.report.text import run_text, wrapped
 
-    encoders = {"encoder": flags.encoder, "image_encoder": flags.image_encoder}
+    options = _options(flags) | {"encoder": flags.encoder, "image_encoder": flags.image_encoder}
     with progress_bars() as progress:
-        done = bnm.run_shards(data, out, scheduler, progress=progress, **_options(flags), **encoders, **settings)
+        done = bnm.run_shards(data, out, scheduler, progress=progress, **options, **settings)
     scope = (
         "The counts and shares cover all rows. The estimate, findings and notes cover the "
         f"{done.summary['cluster']['sample']['rows']:,} that the model was fitted on."

@@ -48,8 +48,8 @@ class Cluster:
 
     def map(self, stage: str, function: Callable[[Any], Any], items: Sequence[Any]) -> list[Any]:
         """`[function(item) for item in items]` on the workers. Dask repeats the tasks of a worker that dies."""
-        waiting, values = dict(enumerate(self.start(function, items))), {}
-        counted = time.monotonic()
+        waiting, counted = dict(enumerate(self.start(function, items))), time.monotonic()
+        values: dict[int, Any] = {}
         try:
             while waiting:
                 time.sleep(POLL_SECONDS)
@@ -137,8 +137,9 @@ def _client(address: Any) -> Any:
     from distributed import Client
 
     try:
-        # With no address at all, Dask would start a cluster of its own.
-        return Client(address or "", timeout=CONNECT_SECONDS, set_as_default=False)
+        if not address:  # Dask would start a cluster of its own, open to the network.
+            raise ValueError("it is empty")
+        return Client(address, timeout=CONNECT_SECONDS, set_as_default=False)
     except (OSError, ValueError, TypeError) as error:
         raise InputError(
             f"--scheduler: cannot reach {address!r} ({error}). Pass the address that `dask scheduler` printed, such "

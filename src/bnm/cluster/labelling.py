@@ -140,8 +140,8 @@ def _join(job: Job, task: tuple[str, list[Piece]]) -> Tally:
     if paths:
         rows = pl.scan_parquet(paths, glob=False, hive_partitioning=False)
     else:
-        schema = {"id": pl.String, "label": _class_values(model).dtype, "status": pl.String}
-        rows = pl.LazyFrame(schema=schema | dict.fromkeys(FIGURES, pl.Float64))
+        schema = dict.fromkeys(("id", "status"), pl.String) | dict.fromkeys(FIGURES, pl.Float64)
+        rows = pl.DataFrame(schema=schema).with_columns(label=_class_values(model).clear()).lazy()
     for name in job.outputs:
         write_stamped(VIEWS[name](rows), job.path(source, name), source, tally)
     return tally

@@ -22,16 +22,16 @@ def stores(folder: Path, options: ReadOptions) -> list[Path]:
     return [Path(path) for path in options.labels if is_store(path)] + [own for own in [own] if own and own.exists()]
 
 
-def named_ids(folder: Path, options: ReadOptions) -> pl.Series:
-    """Each spelling that `gather_labels` and `with_stores` will look for."""
+def named_labels(folder: Path, options: ReadOptions) -> pl.DataFrame:
+    """Each `id` that `gather_labels` and `with_stores` will look for, and its `label` if a file gives it."""
     # To a store, every answer is lost among no rows.
     stored = [name for path in stores(folder, options) for name in Store(path, Identity(NO_IDS)).lost.values()]
     filed = (_in_file(Path(path), options) for path in options.labels if not is_store(path))
-    ids = pl.concat([pl.Series("id", stored, pl.String), *filed]).drop_nulls()
-    return pl.concat([ids, ids.str.strip_suffix(".0")]).unique()
+    answered = pl.Series("id", stored, pl.String).to_frame().with_columns(label=pl.lit(None, pl.String))
+    return pl.concat([answered, *filed]).drop_nulls("id")
 
 
-def _in_file(path: Path, options: ReadOptions) -> pl.Series:
+def _in_file(path: Path, options: ReadOptions) -> pl.DataFrame:
     frame = pl.DataFrame()
     if file_format(path) != "npy":
         plain = ReadOptions(id=options.id, label=options.label, encoding=options.other_encoding)
@@ -47,4 +47,4 @@ def _in_file(path: Path, options: ReadOptions) -> pl.Series:
             f"--labels: with --scheduler, labels go by id, so {path} needs the columns id and label. Rows without "
             "ids are numbered from 0, through all shards."
         )
-    return as_text(frame[key]).filter(given_labels(frame, label, path.name, []).is_not_null()).alias("id")
+    return pl.DataFrame({"id": as_text(frame[key]), "label": given_labels(frame, label, path.name, [])}).drop_nulls()

@@ -11,8 +11,8 @@ import polars as pl
 
 from bnm.cluster.columns import Columns
 from bnm.cluster.connection import Cluster
-from bnm.cluster.named import named_ids, stores
-from bnm.cluster.shards import Piece
+from bnm.cluster.named import named_labels, stores
+from bnm.cluster.shards import HEAD_ROWS, Piece
 from bnm.errors import InputError, first_few
 from bnm.io.answers import with_stores
 from bnm.io.dataset import Dataset, _refuse_two_numberings
@@ -21,10 +21,11 @@ from bnm.io.label_files import gather_labels, given_labels, identity_of
 from bnm.io.labels import label_key, parse_labels
 from bnm.io.store import Store
 
-# Rows sampled by default. Wide rows and many classes get fewer, so that the driver stays under 3 GB.
-SAMPLE_ROWS, SAMPLE_BYTES, SAMPLE_SCORES = 200_000, 400_000_000, 40_000_000
-# Labelled rows may be this many times the sample.
-MOST_LABELLED = 5
+# Accuracy grows with the sample, so by default it is as large as keeps the driver under 3 GB beside as many labelled
+# rows: within these rows, bytes of features, and rows times classes.
+SAMPLE_ROWS, SAMPLE_BYTES, SAMPLE_SCORES = 500_000, 400_000_000, 40_000_000
+# A column of strings becomes a feature for each distinct value, or else the default encoders' this many.
+TEXT_FEATURES = 384
 
 
 @dataclass(frozen=True)
@@ -44,25 +45,28 @@ def draw(
     cluster: Cluster, pieces: list[Piece], columns: Columns, store_at: Path, size: int | None, seed: int
 ) -> Sample:
     """`store_at` is the folder as the user named it, beside which its label store lies."""
-    total, named = sum(piece.rows for piece in pieces), named_ids(store_at, columns.options)
+    total, named = sum(piece.rows for piece in pieces), named_labels(store_at, columns.options)
     values = _label_values(cluster, pieces, columns)
     real = values.filter("real")
-    if size is None:
-        widest = max(piece.shard.row_bytes for piece in pieces)
-        size = min(SAMPLE_ROWS, SAMPLE_BYTES // max(widest, 1), SAMPLE_SCORES // max(real.height, 1))
-    if (labelled := max(real["rows"].sum(), len(named))) > MOST_LABELLED * max(size, SAMPLE_ROWS // MOST_LABELLED):
+    widest = max(pieces, key=lambda piece: piece.shard.row_bytes)
+    (row_bytes,) = cluster.map("Finding labels", partial(_encoded_bytes, columns), [widest])
+    classes = max(real.height, named["label"].n_unique(), 1)
+    room = min(SAMPLE_ROWS, SAMPLE_BYTES // max(row_bytes, 1), SAMPLE_SCORES // classes)
+    size = size or room
+    if (labelled := max(int(real["rows"].sum()), named["id"].n_unique())) > max(size, room):
         commonest = f" (most often {first_few(real.sort('rows')['label'][-1:])})" if real.height else ""
         raise InputError(
             f"{labelled:,} rows are labelled{commonest}, and the model is fitted on them all, on this machine. If a "
-            f"value means no label, pass --no-label VALUE. If memory allows, pass --sample "
-            f"{-(-labelled // MOST_LABELLED)}."
+            f"value means no label, pass --no-label VALUE. If memory allows, pass --sample {labelled}."
         )
     # How -1 is read depends on the column's other values, so a row with each comes too.
     drawn = np.union1d(np.random.default_rng(seed).choice(total, min(size, total), replace=False), values["first"])
     tasks = [
         (piece, drawn[slice(*np.searchsorted(drawn, [piece.first, piece.first + piece.rows]))]) for piece in pieces
     ]
-    parts = cluster.map("Sampling", partial(_take, columns, real["label"], named), tasks)
+    # As in `read_entries`: a frame with empty cells saves its integer ids as floats.
+    spellings = pl.concat([named["id"], named["id"].str.strip_suffix(".0")]).unique()
+    parts = cluster.map("Sampling", partial(_take, columns, real["label"], spellings), tasks)
     numbers, ids, frame = (pl.concat(part) for part in zip(*parts, strict=True))
     del parts
     with counted_in_sample(len(ids), total):
@@ -78,6 +82,13 @@ def counted_in_sample(rows: int, total: int) -> Iterator[None]:
         if rows == total or "(row" not in str(error) or str(error).startswith("--labels"):
             raise
         raise InputError(f"{error} These rows are counted within a sample of {rows:,}.") from None
+
+
+def _encoded_bytes(columns: Columns, piece: Piece) -> int:
+    """About what a row takes as cells and features."""
+    head = replace(piece, rows=min(piece.rows, HEAD_ROWS)).read().drop(filter(None, [columns.id, columns.label]))
+    levels = (column.n_unique() for column in head if column.dtype in (pl.String, pl.Categorical, pl.Enum))
+    return piece.shard.row_bytes + np.float32().itemsize * sum(min(count, TEXT_FEATURES) for count in levels)
 
 
 def _label_values(cluster: Cluster, pieces: list[Piece], columns: Columns) -> pl.DataFrame:
