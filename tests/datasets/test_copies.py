@@ -58,9 +58,11 @@ def test_copies_of_pictures_are_found_and_others_left_apart(photos, photo):
     assert "2 pictures are missing or damaged" in " ".join(split(photos, per_class=2).notes)
 
 
-def test_flat_pictures_are_told_by_their_colour():
-    colours = np.array([[0, 0, 0], [200, 0, 0], [0, 102, 0], [200, 0, 1], [255, 255, 255]], np.uint8)
-    assert sets_of(np.broadcast_to(colours[:, None, None], (5, 20, 20, 3))) == {frozenset("13")}
+def test_faint_pictures_are_told_by_their_colour_and_flat_ones_must_be_equal():
+    colours = np.array([[0, 0, 0], [200, 0, 0], [0, 102, 0], [200, 0, 1], [0, 0, 0]], np.uint8)
+    flat = np.broadcast_to(colours[:, None, None], (5, 20, 20, 3))
+    assert sets_of(flat) == {frozenset("04")}
+    assert sets_of(flat + np.arange(20, dtype=np.uint8)[:, None] // 5) == {frozenset("04"), frozenset("13")}
 
 
 def test_crops_of_one_source_share_a_subset(photos, photo, homes):

@@ -34,6 +34,8 @@ CROP_PICTURES, CROP_PASSES = 50_000, 8
 CROP_ROOM = 0.55
 # A crop seldom meets a window exactly, so it may be this share of its room away.
 CROP_SHARE = 0.36
+# Shapes are blind to colour. A crop's mean colour can move by at most the share that was cut away.
+CROP_COLOUR_GAP = 255 * (1 - min(CROPS)[0] ** 2)
 # A match within this factor of the best is as good. With MUCH_ROOM, no stranger is near enough to be any match.
 BEST_MATCH, MUCH_ROOM = 1.1, 0.7
 
@@ -107,11 +109,17 @@ class _Pictures:
         a, b = similar_pairs(_sketches(vectors, lambda sides: sides > 0), MOST_BITS, CROP_PASSES, among=n).T
         apart = np.linalg.norm(vectors[a] - vectors[b], axis=1)
         agree = (b >= n) & (apart <= np.minimum(CROP_SHARE * room[rows[a]], AT_MOST)) & _alike(contrast[a], contrast[b])
-        return rows[np.column_stack([a, b % max(n, 1)])[agree]], apart[agree]
+        pairs = rows[np.column_stack([a, b % max(n, 1)])]
+        agree &= self._tint(pairs) <= CROP_COLOUR_GAP
+        return pairs[agree], apart[agree]
 
     def faint(self) -> np.ndarray:
-        """Pairs of nearly flat pictures that are the same."""
-        rows = np.flatnonzero(self.contrast < FAINT)
+        """Pairs of nearly flat pictures that are the same.
+
+        Wholly flat thumbnails prove nothing: blank pages, clear skies and star fields all have them. Such pictures
+        are copies only if their files are.
+        """
+        rows = np.flatnonzero((self.contrast >= FLAT) & (self.contrast < FAINT))
         quarters = self.grey[rows].reshape(-1, 2, SIDE // 2, 2, SIDE // 2).mean(axis=(2, 4), dtype=np.float32)
         tones = np.hstack([quarters.reshape(-1, 4), self.colour[rows]])
         pairs = rows[similar_pairs(_sketches(tones, lambda sides: sides % FAINT_STEP < FAINT_STEP / 2), MOST_BITS)]
