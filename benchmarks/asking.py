@@ -4,13 +4,14 @@ import argparse
 from collections import defaultdict
 from collections.abc import Iterator
 from pathlib import Path
-from time import perf_counter
+from time import perf_counter, process_time
 
 import numpy as np
 
 import bnm
 from benchmarks.accuracy import Figures, report, scored, trusted
 from benchmarks.protocols import Set, load_sets, reveal, tasks
+from bnm.report.text import table
 
 PROTOCOLS = ("chosen_1x", "certify", "certify_rare", "speed")
 SEEDS = 3
@@ -81,7 +82,7 @@ def speed() -> str:
     y = rng.integers(SPEED_CLASSES, size=SPEED_ROWS)
     X = rng.standard_normal((SPEED_CLASSES, SPEED_COLUMNS), np.float32)[y] / 4
     X += rng.standard_normal(X.shape, np.float32)
-    given, graph, seconds = np.where(np.arange(SPEED_ROWS) < 4 * SPEED_CLASSES, y, -1), bnm.build_graph(X), {}
+    given, graph, seconds = np.where(np.arange(SPEED_ROWS) < 4 * SPEED_CLASSES, y, -1), bnm.build_graph(X), []
     result = bnm.run(X, given, graph)
     for name, call in {
         "run": lambda: bnm.run(X, given, graph),
@@ -89,10 +90,10 @@ def speed() -> str:
         "ten from a result": lambda: bnm.suggest(result, n=10),
         "certify": lambda: bnm.certify(result, y.take),
     }.items():
-        start = perf_counter()
+        start = np.array([perf_counter(), process_time()])
         call()
-        seconds[name] = perf_counter() - start
-    return f"{SPEED_ROWS:,} rows, graph built: " + ", ".join(f"{name} {took:.2f} s" for name, took in seconds.items())
+        seconds.append((name, *(f"{took:.2f}" for took in [perf_counter(), process_time()] - start)))
+    return table((f"{SPEED_ROWS:,} rows, graph built", "seconds", "CPU seconds"), seconds)
 
 
 def main() -> None:

@@ -85,6 +85,11 @@ def test_a_small_budget_says_what_more_would_buy():
     assert found.asked <= 80 and 0 < found.certified < 5000 and found.more["rows"] > 0
 
 
+def test_one_of_anything_is_singular():
+    table, truth = pool(np.zeros(1, bool))
+    assert "1 of 1 prediction:" in (message := bnm.certify(table, truth.take).message) and "in 1 row." in message
+
+
 def test_cannot_tell_counts_as_wrong():
     table, _ = pool(np.zeros(1000, bool))
     assert not bnm.certify(table, lambda rows: [None] * len(rows)).certified

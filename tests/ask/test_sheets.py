@@ -42,9 +42,10 @@ def test_from_no_labels_to_a_certificate(data, tmp_path):
     command("run", data, "--out", run, *labels)
     assert json.loads((run / "summary.json").read_bytes())["counts"]["given"] == 16
 
+    assert "name the data too" in command("certify", run)
     assert "Nothing is certified yet" in command("certify", run, data)
     (sheet,) = run.glob("audit-*")
-    assert fill(sheet, 30)["label"].is_null().all()
+    assert (blank := fill(sheet, 30))["label"].is_null().all() and "column_0" in blank.columns
     assert sheet.name in command("certify", run, data) and len(list(run.glob("audit-*"))) == 1
     with pytest.raises(bnm.InputError, match=r"--error was 0\.05"):
         command("certify", run, "--error", 0.2)
@@ -58,6 +59,7 @@ def test_from_no_labels_to_a_certificate(data, tmp_path):
     command("run", data, "--out", run, *labels[:2])
     assert not (run / "certificate.json").exists() and not (run / "certified.csv").exists() and sheet.exists()
     assert "Certified" not in (run / "report.html").read_text("utf-8")
+    assert "earlier audit is void" in command("certify", run) and "void" not in command("certify", run)
 
 
 def test_a_folder_keeps_each_audit_of_its_own_predictions(tmp_path):

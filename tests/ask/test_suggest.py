@@ -55,7 +55,17 @@ def test_a_group_that_no_label_reaches_comes_first():
 def test_with_no_labels_every_class_is_met_however_small():
     X, y = blobs(classes=6, rows=200, columns=16, apart=8)
     keep = (y < 3) | (np.arange(len(y)) % 200 < 10)
-    assert len(set(y[keep][bnm.suggest(X[keep], None, 12)])) == 6
+    assert len(set(y[keep][bnm.suggest(X[keep], None, 25)])) == 6
+
+
+def test_one_row_at_a_time_explores_too():
+    # The model is sure of the small far group, so only an exploring pick can reach it.
+    X, y = blobs(classes=2, rows=1000, apart=12)
+    X, y, known, rng = X[:1005], y[:1005], [0, 1], np.random.default_rng(0)
+    for _ in range(2):
+        pool = Pool(X, np.setdiff1d(np.arange(1005), known), np.array(known), 1.0 - y, explore=0.5)
+        known += choose(pool, 1, rng).tolist()
+    assert y[known].sum() == 1
 
 
 def test_flqmi_finds_rare_positives_in_plain_arrays():

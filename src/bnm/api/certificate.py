@@ -52,28 +52,31 @@ class Certificate:
 
     @property
     def message(self) -> str:
-        kind = "predictions" if self.label is None else f"predictions of {self.label!r}"
+        of = "" if self.label is None else f" of {self.label!r}"
+        among = counted(self.considered, "prediction") + of
         target, sure = f"{100 * self.error:g}%", f"{100 * self.confidence:g}% confidence"
         if self.certified:
-            count = f"{self.certified:,} of {self.considered:,}"
-            lines = [f"Certified {count} {kind}: at most {target} are wrong, with {sure}."]
+            lines = [f"Certified {self.certified:,} of {among}: at most {target} are wrong, with {sure}."]
         elif not self.considered:
-            lines = [f"Nothing can be certified: there are no {kind} to audit."]
+            lines = [f"Nothing can be certified: there are no predictions{of} to audit."]
         else:
             state = "can be certified" if self.finished else "is certified yet"
-            lines = [f"Nothing {state} among {self.considered:,} {kind} at {target} error and {sure}."]
+            lines = [f"Nothing {state} among {among} at {target} error and {sure}."]
         if self.asked:
-            lines.append(f"The audit found {self.wrong:,} wrong in {self.asked:,} rows.")
+            # The search for missed rows asks about other classes' predictions too.
+            rows = counted(self.asked, "row") + (", of this class and others" if of else "")
+            lines.append(f"The audit found {self.wrong:,} wrong in {rows}.")
         if self.missed is not None:
-            lines.append(f"At most {self.missed:,} other unlabelled rows are of {self.label!r}.")
+            lines.append(f"At most {counted(self.missed, 'other unlabelled row')} may be{of}.")
         if self.left_out:
-            lines.append(f"Left out as rare: {first_few(self.left_out)}. Certify each with label= or --class.")
-        if self.more and self.more["rows"]:
-            lines.append(f"{self.more['labels']:,} more labels may certify about {self.more['rows']:,} more rows.")
-        elif self.more:
+            lines.append(f"Left out as rare: {first_few(self.left_out)}. A rare class needs an audit of its own.")
+        if self.more:
+            labels, rows = counted(self.more["labels"], "more label"), counted(self.more["rows"], "more row")
             lines.append(
-                f"{self.more['labels']:,} more labels are unlikely to certify more. Label suggested rows and run "
-                "again, or allow more error."
+                f"{labels} may certify about {rows}."
+                if self.more["rows"]
+                else f"More is unlikely to be certified with {labels}. Label suggested rows and run again, or allow "
+                "more error."
             )
         return " ".join([*lines, *self.notes])
 
@@ -98,6 +101,11 @@ class Certificate:
 
     def __repr__(self) -> str:
         return f"Certificate({self.certified:,} of {self.considered:,} predictions)"
+
+
+def counted(number: int, noun: str) -> str:
+    """As in "1 row" and "1,200 rows"."""
+    return f"{number:,} {noun}{'s' * (number != 1)}"
 
 
 def prediction_table(predictions: Any) -> pl.DataFrame:

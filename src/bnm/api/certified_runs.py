@@ -1,6 +1,7 @@
 """Certificates in a run folder."""
 
 import json
+from dataclasses import replace
 from itertools import count
 from pathlib import Path
 from typing import Any
@@ -28,6 +29,7 @@ TERMS = ("error", "confidence", "seed", "budget")
 SHEET_ROWS = 100
 # Of the predictions' fingerprint, in a sheet's name.
 NAME_DIGITS = 8
+VOID = "This folder's earlier audit is void, since the predictions have changed."
 
 
 def read_predictions(folder: Path) -> pl.DataFrame:
@@ -120,12 +122,28 @@ def audit_by_sheet(
 
     empty = {path: len(set(waiting) & set(rows)) for path, rows in sheets.items() if out in (None, path)}
     sheet = next((path for path in empty if empty[path]), None)
+    if dataset is not None and sheet and sheet.name.startswith(stem) and _bare(sheet, sheets[sheet], options):
+        sheet.unlink()
     if waiting and sheet is None:
         sheet = out or next(path for number in count(1) if not (path := folder / f"{stem}-{number}.csv").exists())
+    if sheet is not None and (sheet not in sheets or not sheet.exists()):
         write_sheet(sheet, table["id"].gather(waiting).to_list(), dataset)
+    void = not audit.answers and _has_void_audit(folder, audit.fingerprint, stem)
     certificate = audit.certificate()
     certificate.save(folder)
-    return certificate, sheet
+    return replace(certificate, notes=(*certificate.notes, VOID)) if void else certificate, sheet
+
+
+def _bare(sheet: Path, answers: dict[int, str | None], options: ReadOptions) -> bool:
+    """Whether the sheet holds nothing but ids, as when it was written without the data."""
+    return not any(answers.values()) and read_table(sheet, options).frame.width == len(("id", "label"))
+
+
+def _has_void_audit(folder: Path, current: str, stem: str) -> bool:
+    """Whether the folder holds a certificate or a sheet for other predictions."""
+    if (folder / CERTIFICATE).exists():
+        return not read_certificates(folder, current)
+    return any(not sheet.name.startswith(stem) for sheet in folder.glob("audit-*.csv"))
 
 
 def _resumed(folder: Path, table: pl.DataFrame, terms: dict[str, Any], label: str | None) -> Audit:

@@ -77,7 +77,7 @@ class Audit:
         rare = counts < pool.sum() * min(RARE_SHARE, RARE_OF_EVEN / len(names))
         self.label, self.left_out, audited = None, self._names[rare & (counts > 0)].tolist(), pool & ~rare[guess]
         if label is not None:
-            place = arguments.positions([label], self._names, "label")[0]
+            place = arguments.positions([label], self._names, "label (or --class)")[0]
             self.label, self.left_out, audited = self._names[place], [], pool & (guess == place)
         # Other predictions get another sample, for they may have learned from this one's answers.
         rng = np.random.default_rng([self.seed, int(self.fingerprint, 16), *str(self.label).encode()])

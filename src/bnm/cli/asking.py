@@ -21,6 +21,7 @@ def suggest(
 ) -> None:
     """Write a sheet of the rows that are best to label next. Fill it in, and pass it as --labels."""
     from bnm.api.asking import suggestions
+    from bnm.api.certificate import counted
     from bnm.io import sheets
 
     dataset = flags.read(data)
@@ -33,7 +34,9 @@ def suggest(
     ending = "No row is left to suggest."
     if len(found.rows):
         sheets.write_sheet(out, found.ids, dataset, found.reasons)
-        ending = f"Wrote {len(found.rows):,} rows to {out}. Fill in its label column, then pass it as --labels."
+        ending = (
+            f"Wrote {counted(len(found.rows), 'row')} to {out}. Fill in its label column, then pass it as --labels."
+        )
     say("\n".join([*dict.fromkeys([*dataset.notes, *found.notes]), ending]))
 
 
@@ -62,6 +65,16 @@ def certify(
     certificate, sheet = audit_by_sheet(run, chosen, only, labels or [], flags.options(), dataset, out)
     if as_json:
         return say_json(certificate.summary() | {"sheet": sheet})
-    again = f"again with --labels {sheet}" if out else "again"
-    todo = f"Fill in the label column of {sheet}, with ? where you cannot tell. Then run this {again}."
-    return say(f"{certificate.message}\n{todo if sheet else f'Wrote the certificate and certified.csv to {run}.'}")
+    lines = [certificate.message]
+    if certificate.certified or not sheet:
+        lines.append(f"Wrote the certificate and certified.csv to {run}.")
+    if sheet:
+        start, again = "To go on, fill" if certificate.certified else "Fill", f" with --labels {sheet}" if out else ""
+        lines.append(
+            f"{start} in the label column of {sheet}, with ? where you cannot tell, and run this again{again}."
+        )
+        if data is None:
+            lines.append(f"To have each row's cells on the sheet, name the data too: bnm certify {run} DATA")
+    elif certificate.left_out:
+        lines.append("To audit one class, add --class NAME.")
+    return say("\n".join(lines))
