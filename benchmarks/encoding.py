@@ -1,12 +1,13 @@
 """The encoders beside their reference implementations: agreement, speed, accuracy, the cache and memory.
 
-    python -m benchmarks.encoding DATA_FOLDER {short,long,chinese,pictures,raw,cached,memory,mixed} ...
+    python -m benchmarks.encoding DATA_FOLDER {short,long,chinese,pictures,raw,raw_pictures,cached,memory,mixed} ...
 
 The folder holds text/NAME.csv.gz, images/CLASS/ and sets/NAME.npz. Needs the `torch` and `reference` extras.
 """
 
 import argparse
 import io
+import os
 import resource
 import shutil
 import subprocess
@@ -23,6 +24,7 @@ import numpy as np
 import polars as pl
 from PIL import Image
 
+import bnm
 from bnm.cli import app
 from bnm.encode import EncodeOptions, fit_encoder
 from bnm.encode.pictures import DEFAULT as PICTURE_MODEL
@@ -116,7 +118,7 @@ def pictures(data: Path) -> None:
 
 
 def raw(data: Path) -> None:
-    """`bnm run` on raw texts and pictures, against `bnm run` on the reference implementation's vectors of them."""
+    """`bnm run` on raw texts, against `bnm run` on the reference implementation's vectors of them."""
     with tempfile.TemporaryDirectory() as name:
         folder = Path(name)
         for source in ("agnews", "banking77", "clinc150", "sms_spam", "thucnews"):
@@ -124,6 +126,11 @@ def raw(data: Path) -> None:
             rows.select("text").write_csv(folder / "texts.csv")
             vectors = reference_text_vectors(rows["text"], MULTILINGUAL if source == "thucnews" else ENGLISH_REFERENCE)
             raw_against_reference(source, folder / "texts.csv", vectors, rows["label"])
+
+
+def raw_pictures(data: Path) -> None:
+    with tempfile.TemporaryDirectory() as name:
+        folder = Path(name)
         paths = sorted(data.glob("images/*/*.jpg"))[::2]
         (folder / "photos").mkdir()
         for number, path in enumerate(paths):
@@ -132,14 +139,19 @@ def raw(data: Path) -> None:
         raw_against_reference("pictures", folder / "photos", reference_picture_vectors(paths), truth)
 
 
+def drawn_labels(truth: pl.Series, seed: int) -> pl.Series:
+    """Four labels of each class, and null in the other rows."""
+    given = pl.when(pl.int_range(pl.len()).shuffle(seed).over("label") < 4).then("label")
+    return pl.DataFrame({"label": truth}).select(given).to_series()
+
+
 def raw_against_reference(name: str, source: Path, vectors: np.ndarray, truth: pl.Series) -> None:
     """Mean accuracy on the unlabelled rows, with the same draws of 4 labels a class on both sides."""
     labels, reference, out = (source.with_name(file) for file in ("labels.csv", "vectors.npy", "run"))
     np.save(reference, vectors)
     right: dict[Path, list[float]] = {source: [], reference: []}
     for seed in range(DRAWS):
-        given = pl.when(pl.int_range(pl.len()).shuffle(seed).over("label") < 4).then("label")
-        drawn = pl.DataFrame({"label": truth}).select(given)
+        drawn = drawn_labels(truth, seed).to_frame()
         drawn.write_csv(labels)
         for path, found in right.items():
             with redirect_stdout(io.StringIO()):
@@ -159,9 +171,9 @@ def cached(data: Path) -> None:
         rows.select(pl.when(pl.int_range(pl.len()).over("label") < 4).then("label")).write_csv(Path(folder, "y.csv"))
         for source in ("x.npy", "x.csv") * ROUNDS:
             command = [sys.executable, "-m", "bnm", "run", source, "--labels", "y.csv", "--out", "run"]
-            start = time.perf_counter()
+            start, spent = time.perf_counter(), sum(os.times()[2:4])
             subprocess.run(command, cwd=folder, check=True, capture_output=True)
-            print(f"{source}: {time.perf_counter() - start:.2f} s", flush=True)
+            print(f"{source}: {time.perf_counter() - start:.2f} s, {sum(os.times()[2:4]) - spent:.2f} s of CPU")
 
 
 def memory(data: Path) -> None:
@@ -180,10 +192,7 @@ def memory(data: Path) -> None:
 
 
 def mixed(data: Path) -> None:
-    """15-neighbour accuracy on 2,000 rows, when one side of a table tells the class and the other is noise."""
-    from sklearn.model_selection import cross_val_score
-    from sklearn.neighbors import KNeighborsClassifier
-
+    """`bnm.run` on 2,000 rows with 4 labels a class, when part of a table tells the class and the rest is noise."""
     rng, n = np.random.default_rng(0), 2_000
 
     def sample(name: str) -> tuple[np.ndarray, np.ndarray]:
@@ -192,8 +201,12 @@ def mixed(data: Path) -> None:
             return file["X"][rows].astype(np.float32), file["y"][rows]
 
     def accuracy(columns: dict[str, Any], y: np.ndarray, **use: str) -> str:
-        vectors = fit_encoder(pl.DataFrame(columns), EncodeOptions(use=use))[1].vectors
-        return f"{100 * cross_val_score(KNeighborsClassifier(15), vectors, y, cv=3).mean():.1f}"
+        right = []
+        for seed in range(DRAWS):
+            given = drawn_labels(pl.Series(y), seed)
+            guesses = bnm.run(pl.DataFrame(columns), given, use=use).labels
+            right.append((guesses == y)[given.is_null().to_numpy()].mean())
+        return f"{100 * np.mean(right):.1f}"
 
     noise = {"amount": rng.lognormal(size=n), "size": rng.normal(size=n)}
     noise |= {"team": rng.choice(list("abc"), n), "town": rng.choice(list("abcdefgh"), n)}
@@ -202,14 +215,16 @@ def mixed(data: Path) -> None:
         text, y = sample(name)
         text /= np.linalg.norm(text, axis=1, keepdims=True)
         print(f"{name}: alone {accuracy({'v': text}, y)}, with 5 noise columns {accuracy({'v': text} | noise, y)}")
-    table, y = sample("satellite")
-    numbers = {f"f{j}": column for j, column in enumerate(table.T)}
-    print(f"satellite: alone {accuracy(numbers, y)}, with an unrelated text {accuracy(numbers | {'v': text}, y)}")
-    print(f"satellite: with that text named by an option {accuracy(numbers | {'v': text}, y, v='vector')}")
+        print(f"{name}: with that text named by an option {accuracy({'v': text} | noise, y, v='vector')}")
+    for name in ("satellite", "spambase"):
+        table, y = sample(name)
+        numbers = {f"f{j}": column for j, column in enumerate(table.T)}
+        print(f"{name}: alone {accuracy(numbers, y)}, with an unrelated text {accuracy(numbers | {'v': text}, y)}")
+        print(f"{name}: with that text named by an option {accuracy(numbers | {'v': text}, y, v='vector')}")
 
 
 if __name__ == "__main__":
-    jobs = {job.__name__: job for job in (short, long, chinese, pictures, raw, cached, memory, mixed)}
+    jobs = {job.__name__: job for job in (short, long, chinese, pictures, raw, raw_pictures, cached, memory, mixed)}
     parser = argparse.ArgumentParser(description=__doc__, formatter_class=argparse.RawDescriptionHelpFormatter)
     parser.add_argument("data", type=Path)
     parser.add_argument("jobs", nargs="+", choices=list(jobs))

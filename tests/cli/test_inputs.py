@@ -16,6 +16,7 @@ from bnm.cli import main
 from bnm.encode.hub import locate
 from bnm.encode.pictures import DEFAULT
 from bnm.io.tables import read_table
+from bnm.trace.tables import Reader
 
 RNG = np.random.default_rng(0)
 WORDS = {
@@ -70,14 +71,16 @@ def test_predictions_stand_beside_the_data_in_its_format(command, suffix):
         assert written["bnm_label"].to_list()[:59] == TRUTH[:59] and written["bnm_status"][59] == "unreached"
 
 
-def test_a_gbk_file_takes_a_utf8_labels_file(command):
+def test_a_gbk_file_takes_labels_in_utf8_or_in_a_second_encoding(command):
     Path("data.csv").write_bytes(ZH.drop("标签").write_csv().encode("gbk"))
     ZH.drop("内容").write_csv("labels.csv")
     line = "run data.csv --labels labels.csv --encoding gbk --encoder tfidf --out run"
     command(line)
     assert read()["label"].to_list() == ZH_TRUTH
-    Path("labels.csv").write_text("id,label\n00000,café\n00001,thé\n", "utf-8")
-    assert "if it is UTF-8" in command(line, 2)
+    Path("labels.csv").write_bytes(ZH.drop("内容").write_csv().encode("gbk"))
+    assert "--encoding gb18030,gb18030" in command(line, 2)
+    command(line.replace("gbk", "gbk,gbk"))
+    assert read()["label"].to_list() == ZH_TRUTH
 
 
 def test_a_frame_has_its_chinese_headers_found():
@@ -151,3 +154,25 @@ def test_pictures_from_folders_a_table_or_one_file(command):
     for source in ("paths.csv", "photos/test/red/red4.png"):
         command(f"predict run {source} --out new.csv")
         assert read("new.csv")["label"].to_list() == ["red"]
+
+
+def test_slips_in_typed_cells_labels_and_scores(command):
+    data = TICKETS.with_columns(
+        TICKETS["label"].clone().scatter([0, 2], ["card\0", "card."]),
+        amount=pl.Series(["#DIV/0!", "2.5-"] + ["1.5"] * 58),
+        team=pl.Series(["ｎｏｒｔｈ", "south"] + ["North", "south"] * 29),
+    )
+    data.write_csv("data.csv")
+    assert io.read_dataset("data.csv").features["amount"][:3].to_list() == [None, -2.5, 1.5]
+    printed = command("run data.csv --encoder tfidf --out run")
+    assert "sets it apart from another: 'card.'" in printed and set(read()["label"]) == {"card", "card.", "rain"}
+    assert bnm.load("run").encoder.columns[-1].detail == "2 values"
+    TICKETS.select("id", "text", card=0.25, rain=0.75).write_csv("scores.csv")
+    matrix, names = io.read_scores("scores.csv", TICKETS["id"])
+    assert names == ["card", "rain"] and matrix[0].tolist() == [0.25, 0.75]
+
+
+def test_excels_day_counts_are_dates_in_a_table_of_issues(tmp_path):
+    (tmp_path / "issues.csv").write_text("id,title,created,closed\nA-1,Crash,45300.5,2024-01-09 12:00\n")
+    issue = Reader().issues(tmp_path / "issues.csv").row(0, named=True)
+    assert issue["created"] == issue["closed"]

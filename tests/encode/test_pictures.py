@@ -119,6 +119,15 @@ def test_unreadable_pictures_keep_their_rows(tiny, paths, tmp_path):
         fit_encoder(paths[1:3], EncodeOptions(encoder=tiny))
 
 
+def test_a_picture_past_the_limit_is_named_and_never_decoded(tiny, paths):
+    # Only a header, which claims 400 megapixels.
+    paths[1].write_bytes(b"P5 20000 20000 255\n")
+    encoded = fit_encoder(paths[:3], EncodeOptions(encoder=tiny))[1]
+    assert encoded.usable.tolist() == [True, False, True]
+    assert "1.png' exceed the limit of 178 megapixels" in encoded.notes[1]
+    assert 2 * Image.MAX_IMAGE_PIXELS // 10**6 == 178
+
+
 def test_paths_that_lead_nowhere_are_not_read_as_text(tmp_path):
     for given in (
         ["a.jpg", "b.jpg"],

@@ -148,7 +148,7 @@ def test_scores_match_by_id_or_position(save, tmp_path):
         ("id,cat,dog\na,1,0\n", "lacks the ids 'b'"),
         ("cat,dog\n1,0\n", r"shape \(1, 2\)"),
         ("cat,dog\n1,0\nNaN,1\n", "row 1"),
-        ("cat,dog,best\n1,0,cat\n0,1,dog\n", "not 'best'"),
+        ("cat,best\n1,cat\n0,dog\n", "none in 'best'"),
     ],
 )
 def test_bad_scores(text, message, save):

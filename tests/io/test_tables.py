@@ -18,7 +18,7 @@ CLEAN = 'id,text,size,label\n00042,"你好, world",1.5,NA\n1e5,b,2,None\n7,,-3,\
     [
         (CLEAN, "a [1].csv", {}),
         ("\ufeff" + CLEAN.replace("\n", "\r\n"), "A.CSV", {}),
-        ("\ufeff" + CLEAN, "a.csv", {"encoding": "gbk"}),
+        ("\ufeff" + CLEAN, "a.csv", {"encoding": "UTF8"}),
         (CLEAN.replace("\n", "\r"), "a.csv", {}),
         (CLEAN.replace("\n", "\n\n"), "a.csv", {}),
         ("Tickets\nExported,2024\n\n" + CLEAN + ",,,\n  \n", "a.csv", {}),
@@ -184,3 +184,9 @@ def test_workbooks(tmp_path, values):
     assert data.ids.to_list() == ["1", "007"]
     assert data.features.rows() == [(1e-12, dt.date(2024, 1, 2)), (2, None)]
     assert values(data.labels) == [1, 2]
+
+
+def test_an_unknown_encoding_is_named(read):
+    for name in ("klingon", "hex"):
+        with pytest.raises(InputError, match=f"--encoding '{name}' is unknown"):
+            read(CLEAN, encoding=name)

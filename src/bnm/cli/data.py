@@ -31,7 +31,7 @@ class FileFlags:
     id: Annotated[str | None, Option(metavar="COL", help="The column of row ids.")] = None
     label: Annotated[str | None, Option(metavar="COL", help="The column of labels.")] = None
     sheet: Annotated[str | None, Option(help="The Excel sheet.")] = None
-    encoding: Annotated[str | None, Option(help="Of text that is not UTF-8, such as gbk.")] = None
+    encoding: Annotated[str | None, Option(help="If not UTF-8: gbk for the data, gbk,gbk for other files too.")] = None
     separator: Annotated[str | None, Option(help="Between a text file's cells.")] = None
     decimal: Annotated[str | None, Option(help="The decimal mark: . or ,")] = None
     date_format: Annotated[str | None, Option(help="Such as %d/%m/%Y.")] = None

@@ -9,6 +9,8 @@ from bnm.errors import InputError, first_few
 
 # Cells scanned at a time: the mask stays in the processor's cache, and a memory map is never loaded whole.
 SCAN_CELLS = 1 << 20
+# 16 times the default of scikit-learn's HashingVectorizer. A sparse matrix can claim any width at no cost.
+MOST_FEATURES = 2**24
 
 
 def checked_matrix(X: Any, name: str) -> Any:
@@ -18,6 +20,11 @@ def checked_matrix(X: Any, name: str) -> Any:
         raise InputError(f"{name} must have one row for each item, in 2 dimensions, but has shape {X.shape}. {mend}.")
     if 0 in X.shape:
         raise InputError(f"{name} is empty: its shape is {X.shape}. Pass at least one row and one column.")
+    if X.shape[1] > MOST_FEATURES:
+        raise InputError(
+            f"{name} has {X.shape[1]:,} features, and the limit is {MOST_FEATURES:,}. Hash or select fewer, or "
+            "transpose it if it has a column for each item."
+        )
     if X.dtype.kind == "c":
         raise InputError(f"{name} holds complex numbers. Pass the real and imaginary parts as separate columns.")
     if X.dtype.kind not in "biufO":

@@ -13,6 +13,8 @@ from bnm.errors import InputError, first_few
 SECONDS_A_DAY = 86_400
 # What people and programs type into a column of numbers or dates for "no value".
 BLANKS = frozenset({"", "-", "--", "?", ".", "na", "n/a", "#n/a", "nan", "nat", "none", "null"})
+# In characters: three times War and Peace. Splitting such a text into tokens takes about a gigabyte.
+LONGEST_CELL = 10_000_000
 NOT_SCALARS = (list, tuple, set, dict, bytes, np.ndarray)
 
 
@@ -33,7 +35,13 @@ class Column:
                 f"{self.where} must hold strings, but holds {type(self.values[odd[0]]).__name__} in rows "
                 f"{first_few(odd)}. Convert those cells, or ignore the column."
             )
-        return [to_string(cell) for cell in self.values]
+        strings = [to_string(cell) for cell in self.values]
+        if long := [row for row, string in enumerate(strings) if len(string) > LONGEST_CELL]:
+            raise InputError(
+                f"{self.where} has more than {LONGEST_CELL:,} characters, which is the limit, in rows "
+                f"{first_few(long)}. Shorten those cells."
+            )
+        return strings
 
     def texts(self) -> list[str]:
         """`strings()`, of which some must not be empty."""

@@ -104,6 +104,8 @@ def _cells(series: Any) -> tuple[np.ndarray, bool]:
 
     if series.dtype == nw.Struct:
         raise InputError(f"Column {series.name!r} holds records. Give their fields columns of their own, or ignore it.")
+    if series.dtype in (nw.Int128, nw.UInt128):  # NumPy has none so wide.
+        series = series.cast(nw.Float64)
     categorical = series.dtype in (nw.Categorical, nw.Enum)
     # to_numpy would pad every string to the length of the longest.
     values = _objects(series.to_list()) if categorical or series.dtype == nw.String else series.to_numpy()

@@ -30,6 +30,8 @@ PICTURES_A_DEVICE = 64
 DRAFT_SIDE = 512
 # Models enlarge the short side to some 256 pixels, so a thin strip would take gigabytes. Its middle is kept.
 LONGEST_ASPECT = 16
+# Pillow's own, which it checks in the header.
+SIZE_LIMIT = "the limit of 178 megapixels"
 
 
 def open_picture(path: Path) -> Any:
@@ -74,7 +76,7 @@ class Pictures:
                 return replace(block, width=vectors.shape[1]), (vectors, filled)
         raise InputError(
             f"{column.where} has no picture that can be read: {first_few(column.strings())}. "
-            f"Check the files; relative paths start from {Path(job.root or '').resolve()}."
+            f"Check the files and {SIZE_LIMIT}; relative paths start from {Path(job.root or '').resolve()}."
         )
 
     def encode(self, table: Table, job: Job) -> Features:
@@ -83,15 +85,21 @@ class Pictures:
 
     def _features(self, column: Column, keys: list[bytes | None], job: Job) -> Features:
         names = column.strings()
+        huge: list[int] = []
 
         def compute(rows: list[int]) -> Batches:
             prepare, embed = _load_picture_model(self.model, self.revision, job.device)
+
+            from PIL.Image import DecompressionBombError
 
             def read(row: int) -> Any:
                 try:
                     picture = open_picture(Path(job.root or "", names[row]))
                 except MemoryError:
                     raise
+                except DecompressionBombError:
+                    huge.append(row)
+                    return None
                 except Exception:
                     # Pillow's decoders raise many kinds of error on a damaged file.
                     return None
@@ -109,6 +117,10 @@ class Pictures:
         if bad := [names[row] for row in np.flatnonzero(~filled)]:
             job.notes.append(
                 f"{column.where} has {len(bad):,} of {len(names):,} pictures missing or unreadable: {first_few(bad)}."
+            )
+        if huge:
+            job.notes.append(
+                f"Among them, {first_few(names[row] for row in sorted(huge))} exceed {SIZE_LIMIT}. Save them smaller."
             )
         return vectors, filled
 

@@ -3,6 +3,7 @@
 A block's `encode` gives (n, d) features and the (n,) mask of rows that have something in its columns.
 """
 
+import unicodedata
 from collections import Counter
 from dataclasses import dataclass
 
@@ -97,13 +98,13 @@ class Category:
 
     @classmethod
     def fit(cls, column: Column) -> "Category":
-        counts = Counter(string.casefold() for string in column.strings())
+        counts = Counter(map(_level, column.strings()))
         return cls(column.name, sorted(counts, key=lambda level: (-counts[level], level))[:MOST_LEVELS])
 
     def encode(self, table: Table, job: Job) -> Features:
         strings = table[self.name].strings()
         index = {level: j for j, level in enumerate(self.levels)}
-        codes = np.array([index.get(string.casefold(), -1) for string in strings])
+        codes = np.array([index.get(_level(string), -1) for string in strings])
         if other := [strings[row] for row in np.flatnonzero(codes < 0) if strings[row]]:
             job.notes.append(
                 f"Column {self.name!r} has rare or new values, which count as none of its categories: "
@@ -111,6 +112,11 @@ class Category:
             )
         features = (codes[:, None] == np.arange(len(self.levels))).astype(np.float32)
         return features, np.array([bool(string) for string in strings])
+
+
+def _level(string: str) -> str:
+    """What a value shares with its spellings in another letter case or character width."""
+    return unicodedata.normalize("NFKC", string).casefold()
 
 
 @dataclass(frozen=True)

@@ -15,6 +15,8 @@ from bnm.errors import InputError, first_few
 
 # Cells read to judge what a column of strings is like.
 SAMPLE = 2_000
+# Of each such cell: more than any path holds.
+SAMPLE_CHARACTERS = 5_000
 # Under this many rows, distinct or consecutive values may be chance, and do not mark an id.
 FEWEST_FOR_ID = 20
 # Free text has this many words a cell on average; names of people and places have fewer.
@@ -129,7 +131,7 @@ def _guess_strings(column: Column, root: str | Path | None) -> tuple[str, str]:
         sample = [cells[row] for row in np.random.default_rng(0).choice(len(cells), SAMPLE, replace=False)]
     else:
         sample = cells
-    strings = [to_string(cell) for cell in sample]
+    strings = [to_string(cell)[:SAMPLE_CHARACTERS] for cell in sample]
     words = np.mean([count_words(string) for string in strings])
     if column.name.strip().lower() in TEXT_NAMES:
         return "text", BY_NAME

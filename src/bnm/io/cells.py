@@ -8,6 +8,8 @@ from bnm.io.options import ReadOptions
 
 # How an empty cell is written among numbers or dates. In any other column these are ordinary text.
 EMPTY = ["na", "n/a", "#n/a", "<na>", "nan", "nat", "null", "none", "\\n", "-", "--", "–", "—", "?", "."]
+# A failed formula, which is an empty cell in a workbook too.
+EMPTY += ["#div/0!", "#value!", "#ref!", "#num!", "#name?", "#null!"]
 # A column is one of numbers or dates if more than half of its cells are, and the others are slips: either this small a
 # share of it, or this few distinct values. Otherwise it holds codes, such as ticket numbers that may have a prefix.
 SLIP_SHARE, SLIP_VALUES = 0.1, 3
@@ -96,7 +98,7 @@ def _whole_if_spelled_so(numbers: pl.Series, spelled: pl.Series) -> pl.Series:
 def _numbers(column: pl.Series, decimal: str) -> pl.Series:
     """The cells as numbers written with this decimal mark, null where they are none."""
     text = column.str.normalize("NFKC").str.replace("−", "-").str.replace(CURRENCY, "")
-    text = text.str.replace(r"^\((.+)\)$", "-$1")
+    text = text.str.replace(r"^\((.+)\)$", "-$1").str.replace(r"^(.+)-$", "-$1")
     percent = text.str.ends_with("%")
     text = text.str.replace(r"\s?%$", "")
     text = text.set(~text.str.contains(DIGITS[decimal]).fill_null(True), None)

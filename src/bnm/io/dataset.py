@@ -212,14 +212,16 @@ def _with_features(dataset: Dataset, path: Path, group_column: str | None, optio
         notes.append(f"Left out, as a saved index, an unnamed column or earlier predictions: {first_few(left_out)}.")
     if rivals := [name for name in usual_columns(frame.columns, "label") if name not in parts | flagged]:
         notes.append(f"Left out, as they are named like labels: {first_few(rivals)}. --use COL=category keeps one.")
-    names = [name for name in frame.columns if name in flagged or name not in {*parts, *left_out, *rivals}]
+    unused = {*parts, *left_out, *rivals} - flagged
+    names = [name for name in frame.columns if name not in unused]
     if not names:
         raise InputError(
             f"{source} has no columns to learn from, only {first_few(frame.columns)}. If the ids are texts or pictures "
             "too, name their column with --text or --image."
         )
 
-    free = [name for name in names if name not in flagged and frame.schema[name] in (pl.String, pl.Null)]
+    columns = frame.to_dict()
+    free = [name for name in names if name not in flagged and columns[name].dtype in (pl.String, pl.Null)]
     text += usual_columns(free, "text")
     folder = path if path.is_dir() else path.parent
     pictures = {
@@ -228,11 +230,12 @@ def _with_features(dataset: Dataset, path: Path, group_column: str | None, optio
     fixed = {name: paths for name, paths in pictures.items() if paths is not None}
     image = list(fixed)
     fixed |= {name: as_feature_text(frame[name]) for name in (*text, *category)}
-    untyped = frame.select(name for name in names if name not in fixed)
+    untyped = pl.DataFrame([columns[name] for name in names if name not in fixed])
     rest, typing_notes, days = typed(untyped, options, dataset.original.separator)
+    columns = rest.to_dict() | fixed
     return replace(
         dataset,
-        features=pl.DataFrame([fixed[name] if name in fixed else rest[name] for name in names]),
+        features=pl.DataFrame([columns[name] for name in names]),
         text=tuple(text),
         image=tuple(image),
         use={name: role for name, role in use.items() if role not in ("text", "image", "ignore")},

@@ -1,21 +1,21 @@
 """CSV and TSV files as columns of text."""
 
-import codecs
 import csv
-import gzip
 import io
 import re
 import tempfile
 from itertools import islice
 from pathlib import Path
-from typing import Any, BinaryIO, TextIO
+from typing import Any, TextIO
 
 import polars as pl
 
+from bnm.encode.cells import LONGEST_CELL
 from bnm.errors import InputError
 from bnm.io.formulas import unescape
 from bnm.io.header import HEAD_ROWS, NUMBER, Rows, find_header, known_names, name_key
-from bnm.io.options import ReadOptions
+from bnm.io.limits import check_columns, too_long, unpacked
+from bnm.io.options import UTF8, ReadOptions
 
 # From this many columns of numbers on, they are parsed as the file is read: as text they would take twice the memory.
 WIDE = 32
@@ -26,50 +26,30 @@ FLOAT = re.compile(r"-?(0|[1-9]\d*)(\.\d+)?([eE][+-]?\d+)?")
 # A byte that no text holds, so that a file of one column is never split.
 NO_SEPARATOR = "\x1f"
 # The csv module's own limit, 128 kB, is less than a long document. This is the most that Windows allows.
-LONGEST_CELL = 2**31 - 1
+FIELD_LIMIT = 2**31 - 1
 # Lines after which a quote that is still open is taken for a stray one.
 LONGEST_HEAD = 2000
 
 
-def open_text(path: Path, encoding: str | None) -> TextIO:
-    """The file as text with `\\n` line ends, unpacked if it is gzipped."""
-    opener: Any = gzip.open if path.suffix.lower() == ".gz" else open
-    with opener(path, "rb") as file:
-        utf8 = encoding is None or _is_utf8(file, encoding)
-    return opener(path, "rt", encoding="utf-8-sig" if utf8 else encoding)
-
-
-def _is_utf8(file: BinaryIO, encoding: str) -> bool:
-    """One --encoding covers every input, but a labels file may well be UTF-8 where the data is not."""
-    if file.read(len(codecs.BOM_UTF8)) == codecs.BOM_UTF8 or codecs.lookup(encoding).name.startswith("utf-8"):
-        return True
-    file.seek(0)
-    try:
-        lines = [line.decode().strip() for line in file if not line.isascii()]
-    except UnicodeError:
-        return False
-    # Text in another encoding may spell a few of UTF-8's two-byte letters by chance, but hardly its longer ones.
-    if lines and max(map(max, filter(None, lines)), default="") < "\u0800":
-        other = lines[0].encode().decode(encoding, "replace")
-        raise InputError(
-            f"it holds {lines[0][:60]!r} if it is UTF-8, but {other[:60]!r} if it is {encoding}. Save it as 'CSV "
-            "UTF-8', with a byte-order mark, or leave out --encoding"
-        )
-    return bool(lines)
+def open_text(source: Path | bytes, encoding: str) -> TextIO:
+    """A file, or its unpacked contents, as text with `\\n` line ends."""
+    return io.TextIOWrapper(source.open("rb") if isinstance(source, Path) else io.BytesIO(source), encoding)
 
 
 def read_delimited(path: Path, options: ReadOptions) -> tuple[pl.DataFrame, str, list[str]]:
     """The cells under the header, the separator, and notes."""
-    csv.field_size_limit(LONGEST_CELL)
-    with open_text(path, options.encoding) as file:
+    csv.field_size_limit(FIELD_LIMIT)
+    source = unpacked(path)
+    with open_text(source, options.codec) as file:
         head = _head(file)
-        plain_utf8 = options.encoding is None and file.newlines in ("\n", "\r\n", ("\n", "\r\n"))
+        plain_utf8 = options.codec == UTF8 and file.newlines in ("\n", "\r\n", ("\n", "\r\n"))
     if head and "\0" in head[0]:  # UTF-16 with no byte-order mark, or no text at all
         raise UnicodeError
     separator = _separator(head, options)
     reader = csv.reader(head, delimiter=separator, skipinitialspace=True)
     rows, ends = [], [0]
     for row in reader:
+        check_columns(len(row))
         rows.append([] if row[:1] == ["sep="] else row)  # Excel's hint at the separator
         ends.append(reader.line_num)
     start, names, notes = find_header(rows, options, path.name)
@@ -87,9 +67,9 @@ def read_delimited(path: Path, options: ReadOptions) -> tuple[pl.DataFrame, str,
 
     frame = None
     if plain_utf8 and not any(f'{separator} "' in line for line in head):
-        frame = _read_fast(path, separator, ends[start], names, _number_types(path, names, rows[start:], options))
+        frame = _read_fast(source, separator, ends[start], names, _number_types(source, names, rows[start:], options))
     if frame is None:
-        frame = _read_by_line(path, separator, ends[start], names, options.encoding)
+        frame = _read_by_line(source, separator, ends[start], names, options.codec)
     return unescape(frame), separator, notes
 
 
@@ -97,7 +77,9 @@ def _head(file: TextIO) -> list[str]:
     """The first lines, up to the end of a row where a quoted cell runs over several."""
     lines: list[str] = []
     quotes = 0
-    for line in islice(file, LONGEST_HEAD):
+    for line in islice(iter(lambda: file.readline(LONGEST_CELL + 1), ""), LONGEST_HEAD):
+        if len(line) > LONGEST_CELL:
+            raise too_long(f"line {len(lines) + 1}")
         lines.append(line)
         quotes += line.count('"')
         if len(lines) >= HEAD_ROWS and quotes % 2 == 0:
@@ -124,7 +106,7 @@ def _separator(head: list[str], options: ReadOptions) -> str:
             raise InputError("its separator is unclear. Name it with --separator") from None
 
 
-def _number_types(path: Path, names: list[str], rows: Rows, options: ReadOptions) -> dict[str, Any]:
+def _number_types(source: Path | bytes, names: list[str], rows: Rows, options: ReadOptions) -> dict[str, Any]:
     """The types of the columns that start with plain numbers, where reading them as text would be slow."""
     known = known_names(options)
     columns = zip(*(row for row in rows if len(row) == len(names)), strict=True)
@@ -137,23 +119,26 @@ def _number_types(path: Path, names: list[str], rows: Rows, options: ReadOptions
         return {}
     if len(types) >= WIDE:
         return types
-    return {name: kind for name, kind in types.items() if kind == pl.Float64} if path.stat().st_size >= LARGE else {}
+    size = source.stat().st_size if isinstance(source, Path) else len(source)
+    return {name: kind for name, kind in types.items() if kind == pl.Float64} if size >= LARGE else {}
 
 
-def _read_fast(path: Path, separator: str, skip: int, names: list[str], types: dict[str, Any]) -> pl.DataFrame | None:
+def _read_fast(
+    source: Path | bytes, separator: str, skip: int, names: list[str], types: dict[str, Any]
+) -> pl.DataFrame | None:
     """The file as polars reads it, or None if it departs from RFC 4180."""
     schema = dict.fromkeys(names, pl.String) | types
     try:
-        return _parse(path, schema, skip_lines=skip, separator=separator, glob=False)
+        return _parse(source, schema, skip_lines=skip, separator=separator, glob=False)
     except pl.exceptions.PolarsError:
-        return _read_fast(path, separator, skip, names, {}) if types else None
+        return _read_fast(source, separator, skip, names, {}) if types else None
 
 
-def _read_by_line(path: Path, separator: str, skip: int, names: list[str], encoding: str | None) -> pl.DataFrame:
+def _read_by_line(source: Path | bytes, separator: str, skip: int, names: list[str], encoding: str) -> pl.DataFrame:
     """Read as a spreadsheet does, where a quote inside a cell is text, and name the first line that cannot be read."""
     clean = io.StringIO()
     writer = csv.writer(clean, lineterminator="\n")
-    with open_text(path, encoding) as file:
+    with open_text(source, encoding) as file:
         reader = csv.reader(islice(file, skip, None), delimiter=separator, skipinitialspace=True, strict=True)
         line = skip + 1
         try:

@@ -8,6 +8,7 @@ import polars as pl
 
 from bnm.errors import InputError, first_few
 from bnm.io.header import HEAD_ROWS, find_header, known_names, matching, name_key
+from bnm.io.limits import check_workbook
 from bnm.io.options import ReadOptions
 
 # Excel's limits. xlsxwriter drops whatever lies past them, without an error.
@@ -22,6 +23,7 @@ def read_sheet(path: Path, options: ReadOptions) -> tuple[pl.DataFrame, list[str
 
     # It warns of every empty column, which a column of labels may well be.
     logging.getLogger("fastexcel.types.dtype").setLevel(logging.ERROR)
+    check_workbook(path)
     try:
         book = fastexcel.read_excel(path)
         heads = {}

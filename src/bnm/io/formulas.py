@@ -20,4 +20,5 @@ def escape(frame: pl.DataFrame) -> pl.DataFrame:
 def unescape(frame: pl.DataFrame) -> pl.DataFrame:
     """Undo `escape`."""
     plain = frame.with_columns(pl.col(pl.String).str.replace(f"^'({FORMULA})", "$1"))
-    return plain.rename(lambda name: re.sub(f"^'({FORMULA})", r"\1", name))
+    plain.columns = [re.sub(f"^'({FORMULA})", r"\1", name) for name in plain.columns]
+    return plain

@@ -94,7 +94,8 @@ def find_header(rows: Rows, options: ReadOptions, source: str) -> tuple[int, lis
         return top, [f"column_{i + 1}" for i in range(len(first))], notes
     names = [name or f"Unnamed: {i}" for i, name in enumerate(first)]
     if options.repeats:
-        names = [f"{name} ({i})" if name in names[:i] else name for i, name in enumerate(names)]
+        firsts: dict[str, int] = {}
+        names = [name if firsts.setdefault(name, i) == i else f"{name} ({i})" for i, name in enumerate(names)]
     repeated = [name for name, count in Counter(names).items() if count > 1]
     if repeated:
         raise InputError(f"{source} has several columns named {first_few(repeated)}. Rename them, or pass --no-header.")

@@ -4,11 +4,10 @@ from dataclasses import replace
 from pathlib import Path
 from typing import Any
 
-import numpy as np
 import polars as pl
 
 from bnm.errors import InputError, first_few
-from bnm.io.arrays import load_npy
+from bnm.io.arrays import as_columns, load_npy
 from bnm.io.cells import as_text, rows_where
 from bnm.io.header import UNNAMED, find_column, matching, name_key
 from bnm.io.identity import Identity
@@ -106,16 +105,16 @@ def gather_labels(ids: pl.Series, own: pl.Series | None, options: ReadOptions, s
 
 def read_entries(path: Path, ids: pl.Series, options: ReadOptions, notes: list[str]) -> pl.DataFrame:
     """One labels file as a frame of row, label and source."""
+    # The sheet, separator and header flags describe the data file.
+    plain = ReadOptions(id=options.id, label=options.label, encoding=options.other_encoding)
     if file_format(path) == "npy":
         array = load_npy(path)
         if array.shape[1:] not in ((), (1,)):
             raise InputError(f"--labels: {path} must hold one label a row, but has shape {array.shape}.")
-        frame = pl.DataFrame({"label": np.array(array).ravel()})
-    elif (tasks := read_tasks(path, options)) is not None:
+        frame = as_columns({"label": array.ravel()}, path)
+    elif (tasks := read_tasks(path, plain)) is not None:
         frame = annotated(tasks, path, options, notes)
     else:
-        # The sheet, separator and header flags describe the data file.
-        plain = ReadOptions(id=options.id, label=options.label, encoding=options.encoding)
         table = read_table(path, plain, keep_blank_rows=True)
         frame = table.frame
         notes += table.notes

@@ -11,6 +11,7 @@ from bnm.errors import InputError, first_few
 from bnm.io.delimited import open_text
 from bnm.io.header import find_column
 from bnm.io.labels import label_key
+from bnm.io.limits import unpacked
 from bnm.io.options import ReadOptions
 from bnm.io.tables import file_format, reading
 
@@ -29,7 +30,7 @@ def read_tasks(path: Path, options: ReadOptions) -> list[dict[str, Any]] | None:
     """The records of a JSON file, if it is from or for Label Studio."""
     if file_format(path) != "json":
         return None
-    with reading(path), open_text(path, options.encoding) as file:
+    with reading(path), open_text(unpacked(path), options.codec) as file:
         try:
             tasks = json.load(file)
         except json.JSONDecodeError:
@@ -72,7 +73,8 @@ def annotated(tasks: list[dict[str, Any]], path: Path, options: ReadOptions, not
             f"{path.name}: annotations conflict for the ids {first_few(torn)} ({first!r} is "
             f"{' and '.join(map(repr, torn[first]))}), so they give no label. Keep one choice for each."
         )
-    return pl.DataFrame({"id": list(labels), "label": list(labels.values())}, dict.fromkeys(("id", "label"), pl.String))
+    with reading(path):  # JSON can spell half a character.
+        return pl.DataFrame(list(labels.items()), dict.fromkeys(("id", "label"), pl.String), orient="row")
 
 
 def _is_full(task: dict[str, Any]) -> bool:
@@ -88,7 +90,7 @@ def _annotations(task: dict[str, Any]) -> Iterator[Annotation]:
     for annotation in task.get("annotations") or ():
         if not annotation.get("was_cancelled"):
             results = [result for result in annotation["result"] if result.get("type") == "choices"]
-            choices = {result["from_name"]: result["value"]["choices"] for result in results}
+            choices = {str(result["from_name"]): result["value"]["choices"] for result in results}
             yield task["data"], choices, bool(annotation.get("ground_truth"))
 
 

@@ -28,6 +28,10 @@ JOINER = re.compile(r"\s*(?:[,;|/+&、]| and | or )\s*")
 WHOLE_NUMBER = re.compile(r"([+-]?(?:0|[1-9][0-9]{0,17}))(?:\.0*|,00?)?")
 # Half-star ratings are classes, but more distinct fractions than this are measurements.
 MOST_FRACTIONS = 20
+# Five times ImageNet-21k's. More distinct labels are ids or texts.
+MOST_CLASSES = 100_000
+# In characters. An array of labels gives every row the room of the longest.
+LONGEST_LABEL = 1_000
 
 
 @dataclass(frozen=True)
@@ -47,7 +51,7 @@ def label_key(value: object) -> Hashable:
         return None
     if not isinstance(value, str):
         return value
-    text = " ".join(unicodedata.normalize("NFKC", value).replace("−", "-").casefold().split())
+    text = " ".join(unicodedata.normalize("NFKC", value).replace("−", "-").replace("\0", " ").casefold().split())
     whole = WHOLE_NUMBER.fullmatch(text)
     return int(whole[1]) if whole else text or None
 
@@ -68,6 +72,7 @@ def parse_labels(
     With `from_text`, the values came from a file's cells, and classes that all spell whole numbers become integers.
     """
     values, inverse = _distinct(y, name)
+    _refuse_texts(values, inverse, name)
     counts = np.bincount(inverse, minlength=len(values))
     declared = [] if classes is None else list(dict.fromkeys(_plain(value, "classes") for value in classes))
     keys, notes = _set_aside(values, counts, declared, no_label, minus_one_is_class)
@@ -202,6 +207,20 @@ def _set_aside(
     return keys, notes
 
 
+def _refuse_texts(values: list[Any], inverse: np.ndarray, name: str) -> None:
+    mend = "Check that it is the right column (--label)"
+    if len(values) > MOST_CLASSES:
+        raise InputError(
+            f"{name} has {len(values):,} distinct values, and the limit is {MOST_CLASSES:,} classes. {mend}, or merge "
+            "classes."
+        )
+    if long := [i for i, value in enumerate(values) if isinstance(value, str) and len(value) > LONGEST_LABEL]:
+        raise InputError(
+            f"{name} has labels of more than {LONGEST_LABEL:,} characters, which is the limit (rows "
+            f"{_rows(inverse, long)}). {mend}, or shorten them."
+        )
+
+
 def _refuse_measurements(classes: list[Any], values: list[Any], inverse: np.ndarray, name: str) -> None:
     infinite = [i for i, value in enumerate(values) if isinstance(value, float) and math.isinf(value)]
     if infinite:
@@ -221,11 +240,13 @@ def _doubts(usual: dict[Hashable, Any]) -> list[str]:
         for key, split in parts.items()
         if len(split) > 1 and all(split) and (any(label_key(part) in usual for part in split) or set(key) & set(";|、"))
     ]
+    slips = [value for key, value in names.items() if key[-1] in ".。," and label_key(key[:-1]) in usual]
+    kinds = {"a placeholder": placeholders, "several classes in one cell": several}
     return [
         f"Kept as a class, though it looks like {kind}: {first_few(odd)}. --no-label VALUE sets such rows aside."
-        for kind, odd in (("a placeholder", placeholders), ("several classes in one cell", several))
+        for kind, odd in kinds.items()
         if odd
-    ]
+    ] + [f"Kept as a class, though only its last sign sets it apart from another: {first_few(slips)}."] * bool(slips)
 
 
 def _class_array(classes: Sequence[Any]) -> np.ndarray:

@@ -38,14 +38,23 @@ def read_scores(
     return matrix, names
 
 
+def _is_words(column: pl.Series) -> bool:
+    return 2 * column.cast(pl.Float64, strict=False).count() < column.count()
+
+
 def _read_score_table(path: Path, ids: pl.Series, options: ReadOptions) -> tuple[np.ndarray, list[str] | None]:
-    plain = ReadOptions(id=options.id, encoding=options.encoding, decimal=options.decimal)
+    plain = ReadOptions(id=options.id, encoding=options.other_encoding, decimal=options.decimal)
     table = read_table(path, plain)
     key = find_column(table.frame.columns, "id", options.id, path.name, required=False)
     names = [name for name in table.frame.columns if name != key and not UNNAMED.fullmatch(name)]
     frame = typed(table.frame.select(names), plain, table.separator)[0]
+    # Scores are often saved beside the text or the predicted class.
+    words = [column.name for column in frame if column.dtype == pl.String and _is_words(column)]
+    if frame.width - len(words) > 1:
+        frame = frame.drop(words)
+    names = frame.columns
     if wrong := [name for name, dtype in frame.schema.items() if not dtype.is_numeric()]:
-        raise InputError(f"--scores: {path} must hold only an id and a number for each class, not {first_few(wrong)}.")
+        raise InputError(f"--scores: {path} must hold a number for each class, but has none in {first_few(wrong)}.")
     if key:
         rows = positions_of(ids, distinct_ids(table.frame[key], path.name))
         if rows.has_nulls():

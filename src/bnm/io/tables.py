@@ -1,6 +1,5 @@
 """Any supported file as a frame of its cells, before any column is given a meaning."""
 
-import codecs
 import json
 import re
 import zipfile
@@ -9,6 +8,7 @@ from collections.abc import Iterator
 from contextlib import contextmanager
 from dataclasses import dataclass
 from pathlib import Path
+from tokenize import TokenError
 
 import polars as pl
 
@@ -16,12 +16,17 @@ from bnm.errors import InputError
 from bnm.io.delimited import open_text, read_delimited
 from bnm.io.excel import read_sheet
 from bnm.io.header import UNNAMED, name_key
+from bnm.io.limits import check_cells, check_columns, check_fits, unpacked
 from bnm.io.options import ReadOptions
 
 TEXT_FORMATS = {".csv": "csv", ".tsv": "tsv", ".tab": "tsv", ".txt": "csv", ".json": "json"}
 TEXT_FORMATS |= dict.fromkeys((".jsonl", ".ndjson"), "jsonl")
 BINARY_FORMATS = {".parquet": "parquet", ".pq": "parquet", ".npy": "npy", ".npz": "npz"}
 BINARY_FORMATS |= dict.fromkeys((".xlsx", ".xlsm", ".xls", ".xlsb", ".ods"), "excel")
+# What the libraries raise on a damaged file. NumPy parses its headers as Python, and zipfile takes a flipped flag for a
+# password or a method that it lacks.
+DAMAGE = (ValueError, EOFError, OverflowError, SyntaxError, TokenError, RuntimeError, zlib.error, zipfile.BadZipFile,
+          pl.exceptions.PolarsError, pl.exceptions.PanicException)  # fmt: skip
 PATTERN = re.compile(r"\*|\^.*\$", re.DOTALL)
 # How a row of sums under a table starts.
 TOTALS = ("total", "totals", "grand total", "sum", "合计", "总计")
@@ -51,15 +56,18 @@ def reading(path: Path) -> Iterator[None]:
     except InputError as error:
         if str(error).startswith(path.name):
             raise
-        raise InputError(f"Cannot read {path}: {error}.") from None
+        raise InputError(f"Cannot read {path}: {str(error).removesuffix('.')}.") from None
     except UnicodeError:
         raise InputError(
             f"{path} is not text in the expected encoding (UTF-8 by default). Name its encoding with --encoding: Excel "
-            "saves gb18030 for Chinese (GBK), cp1252 for Western languages, and utf-16 as 'Unicode Text'."
+            "saves gb18030 for Chinese (GBK), cp1252 for Western languages, and utf-16 as 'Unicode Text'. Files that "
+            "come with the data, such as --labels, take a second name: --encoding gb18030,gb18030."
         ) from None
+    except RecursionError:
+        raise InputError(f"Cannot read {path}: it is nested too deeply. Save it as a flat list of rows.") from None
     except OSError as error:
         raise InputError(f"Cannot read {path}: {error.strerror or error}.") from None
-    except (ValueError, EOFError, zlib.error, zipfile.BadZipFile, pl.exceptions.PolarsError) as error:
+    except DAMAGE as error:
         cause = str(error).partition("\n")[0]
         raise InputError(f"Cannot read {path}: it is damaged, or not what its name says ({cause}).") from None
 
@@ -69,10 +77,7 @@ def read_table(path: Path, options: ReadOptions, *, keep_blank_rows: bool = Fals
     kind = file_format(path)
     separator = None
     notes: list[str] = []
-    try:
-        codecs.lookup(options.encoding or "utf-8")
-    except LookupError:
-        raise InputError(f"--encoding {options.encoding!r} is unknown. Try gb18030, cp1252 or utf-16.") from None
+    codec = options.codec
     with reading(path):
         if not path.stat().st_size:
             raise InputError("it is empty")
@@ -81,12 +86,16 @@ def read_table(path: Path, options: ReadOptions, *, keep_blank_rows: bool = Fals
         elif kind == "excel":
             frame, notes = read_sheet(path, options)
         elif kind == "parquet":
-            frame = pl.read_parquet(path, glob=False)
+            frame = _read_parquet(path)
         elif kind in ("json", "jsonl"):
-            frame = _read_json(path, kind, options.encoding)
+            frame = _read_json(path, kind, codec)
         else:
             suffixes = " ".join([*TEXT_FORMATS, *BINARY_FORMATS])
             raise InputError(f"its name must end in one of {suffixes}, or in .gz after that of a text format")
+        if not frame.width:
+            raise InputError("it has no rows")
+        check_columns(frame.width)
+        check_cells(frame)
     # polars takes such names for patterns, even on a Series. Names are matched without their outer spaces.
     frame.columns = [f"{name} " if PATTERN.fullmatch(name) else name for name in frame.columns]
     if kind in ("csv", "tsv", "excel") and not keep_blank_rows:
@@ -99,14 +108,26 @@ def read_table(path: Path, options: ReadOptions, *, keep_blank_rows: bool = Fals
     return Table(frame, separator, tuple(notes))
 
 
-def _read_json(path: Path, kind: str, encoding: str | None) -> pl.DataFrame:
-    with open_text(path, encoding) as file:
+def _read_parquet(path: Path) -> pl.DataFrame:
+    table = pl.scan_parquet(path, glob=False)
+    # Both counts come from the file's footer. No cell takes less than a byte, but a flag or an empty one.
+    check_columns(width := len(table.collect_schema()))
+    check_fits(max(path.stat().st_size, width * table.select(pl.len().cast(pl.Int64)).collect().item()))
+    return table.collect()
+
+
+def _read_json(path: Path, kind: str, encoding: str) -> pl.DataFrame:
+    with open_text(unpacked(path), encoding) as file:
         text = file.read()
     try:
-        reader = pl.read_json if kind == "json" else pl.read_ndjson
-        frame = reader(text.encode(), infer_schema_length=None)
-        if kind == "jsonl" or text.lstrip().startswith("["):
-            return _flattened(frame)
+        if kind == "jsonl":
+            # Each row takes room for every other row's keys.
+            schema = pl.scan_ndjson(lines := text.encode(), infer_schema_length=None).collect_schema()
+            check_columns(len(schema))
+            check_fits(len(schema) * lines.count(b"\n"))
+            return _flattened(pl.read_ndjson(lines, schema=schema))
+        if text.lstrip().startswith("["):
+            return _flattened(pl.read_json(text.encode(), infer_schema_length=None))
     except pl.exceptions.PolarsError:
         pass
     # Python's parser also takes NaN, which Python programs write, and says where a fault is.
@@ -128,8 +149,9 @@ def _records(document: object) -> list[object]:
         return document
     if isinstance(document, dict) and document:
         values = list(document.values())
-        if {"columns", "data"} <= document.keys():
-            return [dict(zip(document["columns"], row, strict=True)) for row in document["data"]]
+        names, rows = document.get("columns"), document.get("data")
+        if isinstance(rows, list) and all(isinstance(row, list) for row in [names, *rows]):
+            return [dict(zip(map(str, document["columns"]), row, strict=True)) for row in rows]
         lists = [value for value in values if isinstance(value, list) and value and isinstance(value[0], dict)]
         if len(lists) == 1:
             return lists[0]
@@ -160,6 +182,8 @@ def _without_blanks(frame: pl.DataFrame, source: str, notes: list[str]) -> pl.Da
 
     margins = [name for name in frame.columns if UNNAMED.fullmatch(name) and frame.select(empty(name).all()).item()]
     frame = frame.drop(margins)
+    if any(column.dtype != pl.String and not column.has_nulls() for column in frame):
+        return frame
     if frame.width == 1:
         # A quoted "" is how a lone empty text is written; it keeps its row.
         blank = frame.to_series().is_null()

@@ -29,15 +29,24 @@ def read_repository(folder: Path) -> pl.DataFrame:
         raise InputError(f"--repo: {folder} is not a git repository, only a folder inside one. Name its top folder.")
     if shallow == "true":
         raise InputError(f"--repo: {folder} is a shallow clone, with old commits missing. Run `git fetch --unshallow`.")
-    rows: list[tuple[str, str, str, str, list[str]]] = []
-    fields = iter(_git(folder, *LOG).split("\0"))
-    for field in fields:
-        if field.startswith("/"):
-            rows.append((field[1:], next(fields), next(fields), next(fields).strip(), []))
-        elif path := field.removeprefix("\n"):
-            rows[-1][-1].append(path)
-    if not rows:
+    commits = parse_log(_git(folder, *LOG))
+    if commits.is_empty():
         raise InputError(f"--repo: {folder} has no commits.")
+    return commits
+
+
+def parse_log(log: str) -> pl.DataFrame:
+    """The commits in the output of `LOG`."""
+    rows: list[tuple[str, str, str, str, list[str]]] = []
+    fields = iter(log.split("\0"))
+    try:
+        for field in fields:
+            if field.startswith("/"):
+                rows.append((field[1:], next(fields), next(fields), next(fields).strip(), []))
+            elif path := field.removeprefix("\n"):
+                rows[-1][-1].append(path)
+    except (StopIteration, IndexError):
+        raise InputError("--repo: git's log is cut short or garbled. Run `git fsck`, or pass --commits.") from None
     schema = dict.fromkeys(("sha", "author", "date", "message"), pl.String)
     return pl.DataFrame(rows, {**schema, "files": pl.List(pl.String)}, orient="row")
 

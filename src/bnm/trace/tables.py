@@ -9,7 +9,7 @@ import polars as pl
 
 from bnm.api.frames import as_frame
 from bnm.errors import InputError, first_few
-from bnm.io.cells import EMPTY, as_dates, as_text, rows_where
+from bnm.io.cells import EMPTY, as_dates, as_feature_text, as_text, rows_where
 from bnm.io.header import name_key
 from bnm.io.options import ReadOptions
 from bnm.io.tables import read_table
@@ -38,6 +38,8 @@ COMMITS = {
 LINKS = {"issue_id": ISSUE_ID, "sha": SHA, "label": ("label", "标签"), "status": ("status",)}
 ANSWERS = dict.fromkeys(("yes", "y", "true", "1", "是"), True) | dict.fromkeys(("no", "n", "false", "0", "否"), False)
 DAY = 86_400
+# A date that lost its format in Excel is a count of days, which starts with 3 to 5 from 1982 to 2064.
+EXCEL_1970 = 25_569
 # What `gh issue list` and a Jira export stop at unless told otherwise.
 LIMITS = {30: "`gh issue list` needs --state all --limit N", 1000: "Jira exports no more than that at once"}
 
@@ -57,7 +59,7 @@ class Reader:
             self.notes.append(f"There are exactly {frame.height:,} issues. Are some missing? {LIMITS[frame.height]}.")
         frame = frame.with_columns(
             as_text(frame["id"]).str.strip_prefix("#"),
-            *(as_text(frame[name]).fill_null("") for name in ("title", "body", "resolution")),
+            *(as_feature_text(frame[name]).fill_null("") for name in ("title", "body", "resolution")),
             *(self._days(frame[name], "issues") for name in ("created", "closed")),
             *(_listed(frame[name], ";") for name in ("assignee", "reporter")),
         )
@@ -67,7 +69,7 @@ class Reader:
         frame, _ = self._parts(source, "commits", COMMITS, ("sha", "message"))
         frame = frame.with_columns(
             as_text(frame["sha"]),
-            *(as_text(frame[name]).fill_null("") for name in ("message", "author")),
+            *(as_feature_text(frame[name]).fill_null("") for name in ("message", "author")),
             self._days(frame["date"], "commits"),
             _listed(frame["files"], ";\n"),
         )
@@ -103,6 +105,7 @@ class Reader:
                 # gh gives a login and a name, and either may be what git knows.
                 also = found.removesuffix(".login") + ".name"
                 both = also in frame.columns and found.endswith(".login")
+                both = both and not any(frame[name].dtype.is_nested() for name in (found, also))
                 columns.append((pl.concat_list(found, also) if both else pl.col(found)).alias(part))
             elif part in needed:
                 raise InputError(
@@ -119,7 +122,9 @@ class Reader:
     def _frame(self, source: Any, what: str, headers: list[str]) -> pl.DataFrame:
         if isinstance(source, str | Path):
             self.inputs.append(Path(source))
-            table = read_table(Path(source), replace(self.options, header=True, text=tuple(headers), repeats=True))
+            encoding = self.options.encoding if what == "issues" else self.options.other_encoding
+            options = replace(self.options, encoding=encoding, header=True, text=tuple(headers), repeats=True)
+            table = read_table(Path(source), options)
             self.notes += table.notes
             return table.frame
         if isinstance(source, pl.DataFrame):
@@ -137,8 +142,10 @@ class Reader:
         else:
             text = as_text(column)
             text = text.set(text.str.to_lowercase().is_in(EMPTY).fill_null(False), None)
-            if text.str.contains(r"^(0|\d{9,10}(\.\d+)?)$").all():
+            if text.str.contains(r"^(0|[0-9]{9,10}(\.[0-9]+)?)$").all():
                 seconds = text.cast(pl.Float64)
+            elif text.str.contains(r"^[3-5][0-9]{4}(\.[0-9]+)?$").all():
+                seconds = ((text.cast(pl.Float64) - EXCEL_1970) * DAY).round()
             else:
                 formats = [self.options.date_format] if self.options.date_format else None
                 seconds = as_dates(text, formats).dt.epoch("s")
@@ -167,7 +174,10 @@ def _listed(column: pl.Series, separators: str) -> pl.Series:
     if not isinstance(column.dtype, pl.List):
         column = as_text(column).str.extract_all(f"[^{separators}]+")
     elif isinstance(people := column.dtype.inner, pl.Struct):
-        names = [pl.element().struct.field(one.name) for one in people.fields if one.name in ("login", "name")]
+        plain = [one.name for one in people.fields if not one.dtype.is_nested()]
+        names = [pl.element().struct.field(name) for name in ("login", "name") if name in plain]
         column = column.list.eval(pl.concat_list(names or [pl.lit("")]).explode())
+    elif people.is_nested():
+        raise InputError(f"Column {column.name!r} holds lists of lists. Give each row one flat list.")
     cell = pl.element().cast(pl.String).str.strip_chars()
     return column.list.eval(cell.filter(cell != "")).fill_null([])
