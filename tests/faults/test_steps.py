@@ -58,3 +58,15 @@ def test_a_fault_loses_nothing_and_the_job_can_be_run_again(name, afresh):
             retried.append((left, state))
             again = call(job.do)
             assert again.code == 0 and visible(folder) == after, f"{where} then {again.printed}"
+
+
+def test_ctrl_c_that_a_library_disguises_is_no_traceback(monkeypatch):
+    def load(*_):
+        try:
+            raise KeyboardInterrupt
+        except KeyboardInterrupt:
+            raise ImportError("initialization failed") from None
+
+    monkeypatch.setattr("bnm.load", load)
+    ending = call("predict run rows.csv --out new.csv")
+    assert ending.code == 130 and ending.printed.startswith("Stopped.")

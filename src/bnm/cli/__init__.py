@@ -8,7 +8,7 @@ from bnm import __version__
 from bnm.cli import asking, assessing, demo, labelling, running, splits, trace
 from bnm.errors import InputError
 
-# Typer's exit code after Ctrl-C, as a shell's: 128 + SIGINT.
+# The exit code after Ctrl-C, as a shell's: 128 + SIGINT.
 INTERRUPTED = 130
 
 app = typer.Typer(
@@ -45,19 +45,27 @@ def main() -> None:
     """Bad input exits 2, which leaves 1 for a grave finding."""
     try:
         app()
-    except InputError as error:
-        _fail(str(error))
-    except OSError as error:
-        from bnm.io.atomic import WriteError
-
-        mend = "" if isinstance(error, WriteError) else ". Check the path, its permissions and the free space."
-        _fail(f"{error}{mend}")
-    except SystemExit as stop:
-        if stop.code == INTERRUPTED:
+    except BaseException as error:
+        if _interrupted(error):
             typer.echo("Stopped. No file is half written. Run the command again to finish.", err=True)
+            sys.exit(INTERRUPTED)
+        if isinstance(error, InputError):
+            _fail(str(error))
+        if isinstance(error, OSError):
+            from bnm.io.atomic import WriteError
+
+            mend = "" if isinstance(error, WriteError) else ". Check the path, its permissions and the free space."
+            _fail(f"{error}{mend}")
+        if isinstance(error, MemoryError):
+            _fail("Out of memory. Run on a sample of the rows, and label the rest with `bnm predict`.")
         raise
-    except MemoryError:
-        _fail("Out of memory. Run on a sample of the rows, and label the rest with `bnm predict`.")
+
+
+def _interrupted(error: BaseException | None) -> bool:
+    """Whether Ctrl-C is behind `error`. Libraries turn it into errors of their own, as when it stops an import."""
+    while error is not None and not isinstance(error, KeyboardInterrupt):
+        error = error.__context__ or error.__cause__
+    return error is not None
 
 
 def _fail(message: str) -> None:

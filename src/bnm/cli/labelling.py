@@ -126,12 +126,14 @@ def studio(
 
     from bnm import io
     from bnm.api.asking import suggestions
+    from bnm.io.atomic import check_file_out
     from bnm.io.studio_tasks import write_tasks
 
     dataset, config = flags.read(data), out.with_suffix(".xml")
     if out.suffix.lower() != ".json":
         raise InputError(f"--out is {out}. Name a file that ends in .json.")
     for path in (out, config):
+        check_file_out(path)
         io.refuse_input(path, dataset.inputs)
     codes = dataset.labels.codes
     if not len(dataset.labels.classes):
