@@ -26,6 +26,9 @@ CORES_A_WORKER, FEWEST_WORKERS = 4, 2
 # Workers must label as the driver would, and hash ids as each other do.
 SAME_EVERYWHERE = ("bnm-labels", "polars")
 RESUME = "Run the same command again: finished shards are kept."
+# Ctrl-C reaches every process of a terminal. The driver ends its workers, so they need not each print a traceback.
+# polars sets a handler of its own when it is imported.
+LEAVE_CTRL_C = "import polars, signal\nsignal.signal(signal.SIGINT, signal.SIG_IGN)"
 SETTINGS = {
     # Dask serves its status pages even without a dashboard.
     "distributed.scheduler.http.routes": [],
@@ -99,8 +102,11 @@ def connected(scheduler: Any, progress: Progress) -> Iterator[Cluster]:
     import dask
     import distributed
     from distributed.comm import CommClosedError
+    from distributed.utils import silence_logging_cmgr
 
     with dask.config.set(SETTINGS), ExitStack() as stack:
+        # Dask would log a traceback for each failure that is reported here.
+        stack.enter_context(silence_logging_cmgr(logging.CRITICAL))
         if scheduler == LOCAL:
             scheduler = stack.enter_context(_local())
         client = scheduler if isinstance(scheduler, distributed.Client) else stack.enter_context(_client(scheduler))
@@ -122,15 +128,22 @@ def connected(scheduler: Any, progress: Progress) -> Iterator[Cluster]:
 def _local() -> Any:
     from distributed import LocalCluster
 
-    return LocalCluster(
-        n_workers=max(FEWEST_WORKERS, cores() // CORES_A_WORKER),
-        threads_per_worker=1,
-        host=LOOPBACK,
-        dashboard_address=None,
-        scheduler_kwargs={"dashboard_address": f"{LOOPBACK}:0"},  # Otherwise it takes port 8787 from a real dashboard.
-        memory_limit=0,
-        silence_logs=logging.CRITICAL,  # A task's error is reported once, by the driver.
-    )
+    try:
+        return LocalCluster(
+            n_workers=max(FEWEST_WORKERS, cores() // CORES_A_WORKER),
+            threads_per_worker=1,
+            host=LOOPBACK,
+            dashboard_address=None,
+            scheduler_kwargs={"dashboard_address": f"{LOOPBACK}:0"},  # Else it takes port 8787 from a real one.
+            memory_limit=0,
+            preload=[LEAVE_CTRL_C],
+            silence_logs=logging.CRITICAL,  # A task's error is reported once, by the driver.
+        )
+    except RuntimeError as error:
+        raise InputError(
+            f"The local workers did not start ({error}). They import the calling script, so put its work under "
+            '`if __name__ == "__main__":`.'
+        ) from error
 
 
 def _client(address: Any) -> Any:
