@@ -43,9 +43,9 @@ def export(split: Split, layout: str, out: Path, data: Any = None) -> list[Path]
     refuse_inside(out, source.paths.values())
     with staged(out) as draft:
         WRITERS[layout](split, source, draft)
-        names = sorted(entry.name for entry in draft.iterdir())
-        swap(out, (), names)
-    return [out / name for name in names]
+        entries = sorted(entry.name for entry in draft.iterdir())
+        swap(out, (), entries)
+    return [out / name for name in entries]
 
 
 def _folders(split: Split, source: Source, out: Path) -> None:
