@@ -62,6 +62,14 @@ def test_from_no_labels_to_a_certificate(data, tmp_path):
     assert "earlier audit is void" in command("certify", run) and "void" not in command("certify", run)
 
 
+def test_a_question_mark_on_a_sheet_counts_as_wrong(tmp_path):
+    bnm.run(X, few(Y, 4)).save(tmp_path)
+    sheet = json.loads(command("certify", tmp_path, "--json"))["sheet"]
+    pl.read_csv(sheet).with_columns(label=pl.lit("?")).write_csv(sheet)
+    found = json.loads(command("certify", tmp_path, "--json"))
+    assert found["wrong"] == found["asked"] > 0 == found["certified"]
+
+
 def test_a_folder_keeps_each_audit_of_its_own_predictions(tmp_path):
     given = [None if code < 0 else NAMES[code] for code in few(Y, 4)]
     result = bnm.run(X, given)
