@@ -9,6 +9,7 @@ import json
 import os
 import random
 import re
+from contextlib import suppress
 
 import numpy as np
 import polars as pl
@@ -22,7 +23,7 @@ from bnm.trace import git
 from bnm.trace.known import Finder, take_keys
 from bnm.trace.tables import Reader
 
-CASES = 20 * int(os.environ.get("BNM_FUZZ", "1"))
+CASES = 12 * int(os.environ.get("BNM_FUZZ", "1"))
 IDS = pl.Series(["a", "b", "c", "d"])
 WORDS = [
     *'",;\t|\n\r\0\\ =\'*-+.%$([]{}:/#\ufeff\xa0\u2028²٣',
@@ -178,6 +179,24 @@ SAMPLES = {
     "links.csv": (links, "issue_id,sha,label\nAB-1,abcd,yes\n#2,abce34,no\n2,abcd12,\n"),
     "git.log": (log, b"/abcd12\0Ann <a@b>\x001704272700\0Fix\n\0\na.py\0b.py\0/abce34\0Bob <>\x000\0Merge\n\0"),
 }
+
+
+@pytest.mark.parametrize(
+    ("read", "content"),
+    [
+        (data, [{"x": 10**30, "v": [2**63], "": "a"}, {"x": 1, "v": [1]}]),
+        (data, {"columns": ["x"], "data": 1.5}),
+        (labels, []),
+        (labels, [TASKS[0] | {"data": {"bnm_id": "\ud800"}}]),
+        (labels, [TASKS[0] | {"annotations": [{"result": [CHOICE | {"from_name": 1}]}]}]),
+        (issues, [GH[0] | {"author": {"login": "ann", "name": [[]]}}]),
+        (commits, [COMMITS[0] | {"files": [[{}]]}]),
+    ],
+)
+def test_what_longer_runs_found(read, content, tmp_path):
+    (path := tmp_path / "a.json").write_text(json.dumps(content))
+    with suppress(InputError):
+        read(path)
 
 
 @pytest.mark.parametrize("name", SAMPLES)

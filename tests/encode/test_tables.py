@@ -247,3 +247,16 @@ def test_other_rows_are_described():
     assert describe_rows(np.arange(8)[None] / 3, [0]) == ["0, 0.3333, 0.6667, 1, 1.333, 1.667, …"]
     assert describe_rows(sparse.coo_matrix([[0, 0], [0, 2.5]]), [1, 0]) == ["1: 2.5", ""]
     assert len(describe_rows(["word " * 999], [0])[0]) == 140
+
+
+@pytest.mark.parametrize("library", [pd, pl])
+def test_a_small_frame_of_numbers_is_matched_by_name(library):
+    encoder = fit_encoder(library.DataFrame({"a": [1.5, 2.5, 9.0], "b": [3, 1, 7]}))[0]
+    for columns, expected in [
+        ({"more": [0], "b": [2], "a": [0.5]}, [0.5, 2]),
+        ({"B": [2], "A": [0.5]}, [0.5, 2]),
+        ({"b": [2], "a": [np.nan]}, [2.5, 2]),
+    ]:
+        assert encoder.encode(library.DataFrame(columns)).vectors.tolist() == [expected]
+    with pytest.raises(InputError, match="infinite"):
+        encoder.encode(library.DataFrame({"a": [np.inf], "b": [2]}))

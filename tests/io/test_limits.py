@@ -31,6 +31,7 @@ def test_too_many_columns(read):
 
 def test_too_long_a_cell(read):
     long = "a" * (LONGEST_CELL + 1)
+    assert len(read(f"id,text\n1,{long[:3_000_000]}\n2,b\n").features["text"][0]) == 3_000_000
     with pytest.raises(InputError, match="line 2 has more than 10,000,000 characters"):
         read(f"text\n{long}\n")
     with pytest.raises(InputError, match="row 99 of column 'text' has more than"):

@@ -28,6 +28,8 @@ CLEAN = 'id,text,size,label\n00042,"你好, world",1.5,NA\n1e5,b,2,None\n7,,-3,\
         (CLEAN.encode("utf-16"), "a.csv", {"encoding": "utf-16"}),
         (gzip.compress(CLEAN.encode()), "a.csv.gz", {}),
         ("sep=;\nID;Text;size;LABEL\n00042;你好, world;1,5;NA\n1e5;b;2;None\n7;;-3;\n", "a.csv", {}),
+        ("Tickets, May\n\nid;text;size;label\n00042;你好, world;1,5;NA\n1e5;b;2;None\n7;;-3;\n", "a.csv", {}),
+        ("Tickets\nid\ttext\tsize\tlabel\n00042\t你好, world\t1.5\tNA\n1e5\tb\t2\tNone\n7\t\t-3\t\n", "a.tsv", {}),
         ("id\ttext\tsize\tlabel\n00042\t你好, world\t1.5\tNA\n1e5\tb\t2\tNone\n7\t\t-3\n", "a.tsv", {}),
         ('id , text, size, label\n00042 , "你好, world", 1.5 , NA\n1e5, b, 2, None \n7, , -3, \n', "a.csv", {}),
         (

@@ -114,7 +114,10 @@ class Encoder:
                 f"{table.name} lacks the columns {first_few(missing)}, which the model was fitted on. "
                 f"It {has}. Add or rename them."
             )
-        return replace(table, columns={name: table.columns[column] for name, column in found.items() if column})
+        if all(name == column for name, column in found.items()):
+            return table
+        columns = {name: table.columns[column] for name, column in found.items() if column is not None}
+        return replace(table, columns=columns, matrix=None)
 
     def _name_columns(self, matrix: Any, name: str) -> Table:
         """An array in place of the frame that was fitted: its one vector column, or its numbers in their order."""

@@ -1,5 +1,7 @@
 """Sorts what a user passes into bare numbers or a `Table`, whichever library it came from."""
 
+import math
+import re
 import sys
 from collections import Counter
 from collections.abc import Callable, Mapping, Sequence
@@ -14,6 +16,11 @@ from scipy import sparse
 from bnm.encode.cells import Column
 from bnm.errors import InputError, first_few
 
+# A frame this small is converted in one call, since a call for each column would take longer than its cells do.
+SMALL_CELLS = 2**18
+# As pandas and polars name them.
+PLAIN_NUMBER = re.compile(r"(?i)(u?int|float)(8|16|32|64)")
+
 
 @dataclass(frozen=True)
 class Table:
@@ -25,6 +32,8 @@ class Table:
     """For each name, a function that gives the cells, and whether their type declares them categories."""
     bare: bool = False
     """Whether this is a plain list, whose one column has no name of the user's."""
+    matrix: np.ndarray | None = None
+    """All the columns side by side, if the table is small and holds only finite numbers."""
 
     def __getitem__(self, column: str) -> Column:
         # "X" would mean nothing to someone who named a file.
@@ -96,7 +105,16 @@ def _frame_table(frame: Any, name: str) -> Table:
     def getter(column: Any) -> Callable[[], tuple[np.ndarray, bool]]:
         return lambda: _cells(frame.get_column(column))
 
-    return Table(name, len(frame), {str(column): getter(column) for column in frame.columns})
+    return Table(name, len(frame), {str(column): getter(column) for column in frame.columns}, matrix=_small(frame))
+
+
+def _small(frame: Any) -> np.ndarray | None:
+    native = frame.to_native()
+    types = set(getattr(native, "dtypes", [None]))
+    if math.prod(frame.shape) > SMALL_CELLS or not all(PLAIN_NUMBER.fullmatch(str(dtype)) for dtype in types):
+        return None
+    matrix = native.to_numpy()
+    return matrix if matrix.dtype.kind in "iuf" and np.isfinite(matrix).all() else None
 
 
 def _cells(series: Any) -> tuple[np.ndarray, bool]:
@@ -104,11 +122,10 @@ def _cells(series: Any) -> tuple[np.ndarray, bool]:
 
     if series.dtype == nw.Struct:
         raise InputError(f"Column {series.name!r} holds records. Give their fields columns of their own, or ignore it.")
-    if series.dtype in (nw.Int128, nw.UInt128):  # NumPy has none so wide.
-        series = series.cast(nw.Float64)
     categorical = series.dtype in (nw.Categorical, nw.Enum)
-    # to_numpy would pad every string to the length of the longest.
-    values = _objects(series.to_list()) if categorical or series.dtype == nw.String else series.to_numpy()
+    # to_numpy would pad every string to the length of the longest, and has no type for JSON's widest integers.
+    one_by_one = categorical or series.dtype == nw.String or "Int128" in str(series.dtype)
+    values = _objects(series.to_list()) if one_by_one else series.to_numpy()
     if values.dtype.kind == "O":
         values = np.where(series.is_null().to_numpy(), np.array(None), values)
     return values, categorical

@@ -58,6 +58,10 @@ class Numbers:
         return cls(names, np.array(fill, dtype))
 
     def encode(self, table: Table, job: Job) -> Features:
+        if table.matrix is not None:
+            places = {name: place for place, name in enumerate(table.columns)}
+            chosen = table.matrix[:, [places[name] for name in self.names]]
+            return np.ascontiguousarray(chosen, self.fill.dtype), np.ones(table.n_rows, bool)
         out = np.empty((table.n_rows, len(self.names)), self.fill.dtype)
         gaps = np.zeros(table.n_rows, np.int32)
         holed = []

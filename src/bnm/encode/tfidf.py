@@ -3,6 +3,7 @@
 import re
 import unicodedata
 from dataclasses import dataclass
+from functools import cached_property
 from typing import Any
 
 import numpy as np
@@ -87,13 +88,17 @@ class Tfidf:
         column = table[self.name]
         return self._features(column.strings(), column.where, job)
 
-    def _features(self, texts: list[str], where: str, job: Job) -> Features:
+    @cached_property
+    def _counter(self) -> Any:
+        """Kept, since indexing the terms takes longer than counting one text's."""
         from sklearn.feature_extraction.text import CountVectorizer
 
-        counter = CountVectorizer(analyzer=terms_of, vocabulary=self.terms.tolist(), dtype=np.float32)
+        return CountVectorizer(analyzer=terms_of, vocabulary=self.terms.tolist(), dtype=np.float32)
+
+    def _features(self, texts: list[str], where: str, job: Job) -> Features:
         vectors = np.empty((len(texts), self.axes.shape[1]), np.float32)
         for start in range(0, len(texts), CHUNK):
-            counts = counter.transform(texts[start : start + CHUNK])
+            counts = self._counter.transform(texts[start : start + CHUNK])
             vectors[start : start + CHUNK] = unit_rows(_weighted(counts, self.idf) @ self.axes)
             job.progress("Encoding text", min(start + CHUNK, len(texts)), len(texts))
         filled = np.abs(vectors).sum(axis=1) > 0

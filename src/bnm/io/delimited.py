@@ -4,10 +4,12 @@ import csv
 import io
 import re
 import tempfile
+from contextlib import suppress
 from itertools import islice
 from pathlib import Path
 from typing import Any, TextIO
 
+import numpy as np
 import polars as pl
 
 from bnm.encode.cells import LONGEST_CELL
@@ -93,17 +95,26 @@ def _separator(head: list[str], options: ReadOptions) -> str:
         if len(separator.encode()) != 1:
             raise InputError(f"--separator must be one ASCII character or 'tab', not {options.separator!r}.")
         return separator
+    # Sniffing takes long over very many columns.
+    check_columns(max(len(next(csv.reader(head[:1], delimiter=one), ())) for one in ",;\t|"))
     import duckdb
 
     with tempfile.TemporaryDirectory() as folder, duckdb.connect(config={"threads": 1}) as database:
         sample = Path(folder, "head.csv")
         sample.write_text("".join(head), encoding="utf-8")
         query = """SELECT Delimiter FROM sniff_csv(
-            ?, quote='"', escape='"', comment='', all_varchar=true, ignore_errors=true)"""
-        try:
-            return database.execute(query, [str(sample)]).fetchall()[0][0]
-        except duckdb.Error:
-            raise InputError("its separator is unclear. Name it with --separator") from None
+            ?, quote='"', escape='"', comment='', all_varchar=true, ignore_errors=?, max_line_size=?)"""
+        # Asked strictly, it sees past a title but not past ragged rows. Asked leniently, it does the reverse.
+        found, size = [], max(sample.stat().st_size, LARGE)
+        for lenient in (False, True):
+            with suppress(duckdb.Error):
+                found.append(database.execute(query, [str(sample), lenient, size]).fetchall()[0][0])
+    if not found:
+        raise InputError("its separator is unclear. Name it with --separator")
+    if found[0] == found[-1]:
+        return found[0]
+    strict, tolerant = (np.mean([len(row) > 1 for row in csv.reader(head, delimiter=one) if row]) for one in found)
+    return found[0] if strict > 0.5 and strict >= tolerant else found[-1]
 
 
 def _number_types(source: Path | bytes, names: list[str], rows: Rows, options: ReadOptions) -> dict[str, Any]:

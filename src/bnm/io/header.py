@@ -4,6 +4,7 @@ import re
 import unicodedata
 from collections import Counter
 from collections.abc import Sequence
+from functools import lru_cache
 from itertools import pairwise
 
 from bnm.errors import InputError, first_few
@@ -20,6 +21,8 @@ NUMBER = re.compile(r"[+-]?(\d+[.,]?\d*|[.,]\d+)([eE][+-]?\d+)?")
 Rows = Sequence[Sequence[str]]
 
 
+# Each one-row prediction asks again for every column's.
+@lru_cache(maxsize=2**12)
 def name_key(name: str) -> str:
     """What all spellings of one header share."""
     return " ".join(unicodedata.normalize("NFKC", name).replace("\ufeff", "").casefold().split())

@@ -97,7 +97,8 @@ def read_table(path: Path, options: ReadOptions, *, keep_blank_rows: bool = Fals
         check_columns(frame.width)
         check_cells(frame)
     # polars takes such names for patterns, even on a Series. Names are matched without their outer spaces.
-    frame.columns = [f"{name} " if PATTERN.fullmatch(name) else name for name in frame.columns]
+    names = [name or f"Unnamed: {i}" for i, name in enumerate(frame.columns)]
+    frame.columns = [f"{name} " if PATTERN.fullmatch(name) else name for name in names]
     if kind in ("csv", "tsv", "excel") and not keep_blank_rows:
         frame = _without_blanks(frame, path.name, notes)
         last = next((str(cell) for row in frame.tail(1).rows() for cell in row if cell is not None), "")
