@@ -24,7 +24,7 @@ SampleRows = Annotated[
 def run(data: Path, out: Path, scheduler: str, flags: DataFlags, settings: dict[str, Any]) -> None:
     from bnm.report.text import run_text, wrapped
 
-    options = _options(flags) | {"encoder": flags.encoder, "image_encoder": flags.image_encoder}
+    options: dict[str, Any] = _options(flags) | {"encoder": flags.encoder, "image_encoder": flags.image_encoder}
     with progress_bars() as progress:
         done = bnm.run_shards(data, out, scheduler, progress=progress, **options, **settings)
     scope = (
