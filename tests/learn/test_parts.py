@@ -38,7 +38,7 @@ def test_the_blend_recovers_the_weights_that_made_the_labels():
     rng = np.random.default_rng(0)
     scores = rng.normal(size=(3, 6000, 4)).astype(np.float32)
     y = drawn(softmax(1.2 * scores[0] + 0.4 * scores[1] - scores[2] * 0.01, axis=1), rng)
-    np.testing.assert_allclose(fit_blend(scores, y, np.full(3, 0.5)).weights, [1.2, 0.4, 0], atol=0.06)
+    np.testing.assert_allclose(fit_blend(scores, y, y >= 0, np.full(3, 0.5)).weights, [1.2, 0.4, 0], atol=0.06)
 
 
 def test_em_recovers_the_shares_of_a_mixture_and_matching_imposes_any():

@@ -85,15 +85,24 @@ def _placed(data: Encoded, rng: np.random.Generator) -> np.ndarray:
 
 
 def build_graph(
-    X: Any, seed: int = 0, *, edges: Any = None, k: int | None = None, progress: Progress = silent, **encoding: Any
+    X: Any,
+    seed: int = 0,
+    *,
+    edges: Any = None,
+    k: int | None = None,
+    earlier: str | Path | None = None,
+    progress: Progress = silent,
+    **encoding: Any,
 ) -> Graph:
     """Encode the rows of `X` and find their neighbours: the costly part of a run, to pass as `graph=`.
 
     `edges` is a ready-made matrix (rows, rows) of non-negative weights; `X` may then be None. `encoding` takes the
-    fields of `EncodeOptions`.
+    fields of `EncodeOptions`. `earlier` is as for `run`.
     """
     options = encoding_options(encoding)
     graph = graph_for(split_frame(X, None, options.features).features, edges, seed, k, options, progress)
+    if earlier is not None:
+        graph = graph.reusing(earlier)
     graph.core  # noqa: B018 - built now, so that the cost falls here
     return graph
 

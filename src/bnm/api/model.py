@@ -7,9 +7,9 @@ from typing import Any
 import numpy as np
 
 from bnm import __version__
-from bnm.api.frames import split_frame
+from bnm.api.frames import count_rows, split_frame
 from bnm.api.prediction import Prediction, predicted
-from bnm.api.problem import checked_ids
+from bnm.api.problem import check_memory, checked_ids
 from bnm.api.reuse import Source
 from bnm.api.scores import probabilities, read_matrix
 from bnm.assess.drift import Reference, drift
@@ -59,6 +59,7 @@ class Model:
     ) -> NewPrediction:
         """Label new rows. A model that was fitted with `scores` needs theirs. `root` is where picture paths start."""
         columns = split_frame(X, None, self._encoder().features)
+        check_memory(count_rows(columns.features), len(self.classes), 0)
         encoded, proba = self._encoder().encode(columns.features, progress, root=root), None
         n = len(encoded.usable)
         if self.labeller.needs_scores != (scores is not None):

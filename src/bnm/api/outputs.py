@@ -21,6 +21,8 @@ COLUMNS = ["id", "label", "confidence", "status"]
 # Files that only some runs write.
 OPTIONAL = ("review.csv", "changed.csv")
 REVIEW_ROWS = 200
+# With more rare classes than this, each gets fewer rows.
+REVIEW_CLASSES = 25
 
 
 def write_run(
@@ -55,9 +57,9 @@ def _review(result: "Result", table: pl.DataFrame) -> pl.DataFrame | None:
     evidence = result._outcome.evidence
     if evidence is None or not evidence.acceptance.rare.any():
         return None
-    parts = []
-    for column in result._outcome.labeller.present[evidence.acceptance.rare]:
-        rows = result.review(result.classes[column], REVIEW_ROWS)
+    parts, rare = [], result._outcome.labeller.present[evidence.acceptance.rare]
+    for column in rare:
+        rows = result.review(result.classes[column], REVIEW_ROWS * REVIEW_CLASSES // max(len(rare), REVIEW_CLASSES))
         probability = pl.Series("probability", np.round(result.proba[rows, column].astype(np.float64), 4))
         parts.append(
             table[rows]

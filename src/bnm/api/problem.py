@@ -9,7 +9,12 @@ from bnm.api.frames import count_rows, split_frame, stack_rows
 from bnm.api.graphs import Graph, encoding_options, graph_for
 from bnm.errors import InputError, first_few
 from bnm.io.labels import Labels, parse_labels
+from bnm.io.limits import machine_memory
+from bnm.learn.sample import POOL_ROWS
 from bnm.progress import Progress, silent
+
+# The least that a row takes, in neighbours and results; and that a sampled row takes for each class, in experts' scores.
+ROW_BYTES, SAMPLE_BYTES = 300, 48
 
 
 @dataclass(frozen=True)
@@ -73,6 +78,7 @@ def pose(
         groups = _checked_groups(groups, len(codes), rows)
     if need_labels:
         require_two_classes(codes, y.classes)
+    check_memory(len(codes), len(y.classes), int((codes >= 0).sum()))
     built = graph_for(X, graph, seed, k, options, progress)
     problem = Problem(built, codes, y.classes, ids, groups, (*y.notes, *(built.encoded.notes if built.encoded else ())))
     if need_labels:
@@ -88,6 +94,17 @@ def require_two_classes(codes: np.ndarray, classes: np.ndarray, where: str = "")
         raise InputError(
             f"y (the label column, or --labels) has only one class{where}, {present[0]!r} (rows "
             f"{first_few(np.flatnonzero(codes >= 0).tolist())}). Label a few rows of at least one other class."
+        )
+
+
+def check_memory(rows: int, classes: int, labels: int) -> None:
+    """Refuse a job whose arrays alone would not fit."""
+    needed = rows * (ROW_BYTES + 4 * classes) + SAMPLE_BYTES * (labels + min(rows, POOL_ROWS) * bool(labels)) * classes
+    if needed > (held := machine_memory()):
+        raise InputError(
+            f"{rows:,} rows in {classes:,} classes need {needed / 1e9:,.1f} GB of memory or more, and there is "
+            f"{held / 1e9:,.1f} GB. Check that the labels are classes, merge some, or work on fewer rows at a time: "
+            "save them as Parquet shards, and pass --scheduler local."
         )
 
 

@@ -120,11 +120,16 @@ class Result(Prediction):
 
     def review(self, label: Any, n: int | None = 100) -> np.ndarray:
         """Positions of the n unlabelled rows likeliest to be of this class, likeliest first."""
-        column, pool = (
-            positions([label], self.classes, "label")[0],
-            np.flatnonzero((self.status != "given") & (self.status != "unreached")),
-        )
-        return pool[np.argsort(-self.proba[pool, column], kind="stable")[:n]]
+        pool = self._reviewable
+        doubts = -self.proba[pool, positions([label], self.classes, "label")[0]]
+        if n is not None and 0 < n < len(pool):
+            near = doubts <= np.partition(doubts, n - 1)[n - 1]
+            pool, doubts = pool[near], doubts[near]
+        return pool[np.argsort(doubts, kind="stable")[:n]]
+
+    @cached_property
+    def _reviewable(self) -> np.ndarray:
+        return np.flatnonzero((self.status != "given") & (self.status != "unreached"))
 
     def explain(self, row: int, n: int = 5) -> list[Influence]:
         """The labelled rows that did most to decide the row at this position."""

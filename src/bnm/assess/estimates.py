@@ -108,9 +108,10 @@ def estimate(
 
     by_class = []
     for c, name in enumerate(classes):
-        called = rate(ours == c)
-        precision = proportion(y == c, weights * called) if counts[c] else None
-        recalls = [proportion(hits, (y == c) * 1.0) for hits in (right, base)]
+        called, own = np.flatnonzero((ours == c).any(axis=1)), y == c
+        often = (ours[called] == c).sum(axis=1) / (ours[called] >= 0).sum(axis=1)
+        precision = proportion(own[called], weights[called] * often) if counts[c] else None
+        recalls = [proportion(hits[own], np.ones(counts[c])) for hits in (right, base)]
         by_class.append(ClassFigures(name, int(counts[c]), float(shares[c]), recalls[0], precision, recalls[1]))
 
     # Agresti and Min's paired interval: half a label is added to each kind of disagreement.

@@ -8,6 +8,7 @@ from scipy.sparse.csgraph import connected_components
 from bnm.assess.findings import Finding, Suspect
 from bnm.errors import first_few
 from bnm.graph.diffusion import edge_matrix
+from bnm.learn.coverage import LANDMARKS
 from bnm.learn.default import Learned
 from bnm.learn.logistic import one_hot, softmax
 from bnm.learn.separation import NOISE, UNKNOWN
@@ -35,13 +36,19 @@ class Evidence:
     rows: np.ndarray  # (sample,) the input row of each of the sample's rows
     smooth: np.ndarray  # (sample, d) their smoothed features
 
+    @property
+    def marks(self) -> np.ndarray:
+        """The smoothed features of the labels that distances are measured to."""
+        labels = len(self.learned.sample.y)
+        return self.smooth[: labels : labels // LANDMARKS + 1]
+
     def spread(self, among: np.ndarray | None = None) -> tuple[int, ...]:
         """Typical pool rows that are far from the labels and from each other, of those `among` (pool,)."""
         sample = self.learned.sample
         pool = np.arange(len(sample.y), len(self.rows))[slice(None) if among is None else among]
         rows, picked = self.smooth[pool], []
         if len(pool):
-            nearest = (rows @ self.smooth[: len(sample.y)].T).max(axis=1)
+            nearest = (rows @ self.marks.T).max(axis=1)
             offers = rows[:CANDIDATES]
             alike = offers @ rows.T
             for _ in range(min(OFFERED, len(offers))):
@@ -73,7 +80,7 @@ def suspects(evidence: Evidence) -> tuple[list[Suspect], Finding | None]:
     """Every held-out label, least likely first, and the finding on those that look wrong."""
     sample, crossed, names = evidence.learned.sample, evidence.learned.crossed, evidence.classes
     held = sample.held
-    proba = softmax(crossed.even(crossed.scores[:, held]) + np.log(sample.counts, dtype=np.float32))
+    proba = softmax(crossed.even(crossed.scores)[held] + np.log(sample.counts, dtype=np.float32))
     own = proba[np.arange(len(held)), sample.y[held]]
     order = np.argsort(own / proba.max(axis=1, initial=0) + own, kind="stable")
     ranked = [
@@ -141,11 +148,10 @@ def unseen(evidence: Evidence) -> Finding | None:
         return Finding("unseen class", "warning", message, advice, learned.standing.missing, evidence.spread())
     if not sample.near.size or sample.depth < 2:
         return None
-    some = np.arange(labels)[:: labels // 3_000 + 1]
-    alike = evidence.smooth @ evidence.smooth[some].T
-    alike[some, np.arange(len(some))] = -1
-    nearest = alike.max(axis=1)
-    far = nearest[labels:] < np.quantile(nearest[:labels], 1 - REMOTE)
+    marks = evidence.marks
+    among = marks @ marks.T
+    np.fill_diagonal(among, -1)
+    far = (evidence.smooth[labels:] @ marks.T).max(axis=1) < np.quantile(among.max(axis=1), 1 - REMOTE)
     clump = connected_components(_among(sample.near, far), directed=False)[1]
     largest = far & (clump == np.bincount(clump, far).argmax())
     if largest.sum() < max(REGION_ROWS, len(far) * max(REGION_SHARE, 3 / labels)):

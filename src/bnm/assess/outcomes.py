@@ -74,7 +74,7 @@ def accepted(outcome: Outcome, classes: list[object], priors: np.ndarray | None)
     findings = []
     if rare.any():
         labels = np.flatnonzero(rare)
-        odds = 1 / max(proba[pool][:, labels].mean(axis=0).min(), 1e-6)
+        odds = 1 / max(proba.mean(axis=0, where=pool[:, None], dtype=np.float64)[labels].min(), 1e-6)
         message = (
             f"{first_few(classes[c] for c in labels)} may be drowned: about 1 row in {odds:,.0f}, of which "
             f"{passed[labels].sum():,} are accepted."

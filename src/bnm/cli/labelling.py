@@ -45,7 +45,7 @@ def label(
     io.check_out(out, [*dataset.inputs, answers.path], outputs.OPTIONAL)
     encoding = {name: value for name, value in flags.arguments(dataset).items() if name not in ("y", "ids", "groups")}
     with progress_bars() as progress:
-        graph = bnm.build_graph(**encoding, seed=seed, progress=progress)
+        graph = bnm.build_graph(**encoding, seed=seed, earlier=out, progress=progress)
 
     def write(result: Any, certificates: Sequence[Any]) -> str:
         write_folder(result, dataset, flags, out)

@@ -14,7 +14,7 @@ from bnm.graph.diffusion import Walk, edge_matrix
 from bnm.graph.neighbors import search
 from bnm.graph.scaling import unit
 from bnm.graph.space import fit_space, on_sphere
-from bnm.graph.threads import blocks, in_parallel, serial
+from bnm.graph.threads import serial
 from bnm.graph.weights import edge_weights, spacings
 from bnm.progress import Progress, silent
 
@@ -128,8 +128,6 @@ def _complete(atlas: Atlas, node: np.ndarray, edges: sp.csr_array) -> Graph:
         features, steps = (sums @ features) / sums.sum(axis=1)[:, None], SMOOTHING_MERGED
         edges = edge_matrix(*regions.strongest(edges + edges.T, regions.REGION_EDGES), m)
     walk = Walk.of(edges)
-    centred = features - features.mean(axis=0)
-    pieces = blocks(centred.shape[1], 32)
-    smooth = np.hstack(in_parallel(lambda some: walk.smooth(np.ascontiguousarray(centred[:, some]), steps), pieces))
+    smooth = walk.smooth(features - features.mean(axis=0), steps)
     smooth /= np.sqrt(np.mean(smooth**2) * smooth.shape[1]) or 1
     return Graph(atlas, node, walk, on_sphere(smooth, atlas.lift), part, features)

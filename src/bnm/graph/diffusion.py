@@ -5,8 +5,12 @@ from dataclasses import dataclass
 import numpy as np
 import scipy.sparse as sp
 
+from bnm.graph.threads import blocks, in_parallel
+
 # A walk that has not yet met every node it can meet goes on for at most this many times the steps asked for.
 PATIENCE = 10
+# Columns that walk together, so that they stay in the cache from step to step.
+COLUMNS = 64
 
 
 @dataclass(frozen=True)
@@ -26,9 +30,7 @@ class Walk:
 
     def smooth(self, values: np.ndarray, steps: int) -> np.ndarray:
         """Pᵗ values, for values (n, c)."""
-        for _ in range(steps):
-            values = self.P @ values
-        return values
+        return _repeat(self.P, values, steps)
 
     def diffuse(self, sources: np.ndarray, decay: float, steps: int) -> np.ndarray:
         """U = Σₜ (decay P)ᵗ sources, for t from 0 to `steps`: the series of (I - decay P)⁻¹ sources.
@@ -38,13 +40,25 @@ class Walk:
         step = self.P * np.float32(decay)
         U = sources
         for _ in range(PATIENCE):
-            for _ in range(steps):
-                U = step @ U
-                U += sources
+            U = _repeat(step, U, steps, sources)
             met = U.any(axis=1)
             if not (self.P @ met)[~met].any():
                 break
         return U
+
+
+def _repeat(P: sp.csr_array, values: np.ndarray, steps: int, sources: np.ndarray | None = None) -> np.ndarray:
+    """`steps` times: values = P values + sources."""
+
+    def some(columns: slice) -> np.ndarray:
+        U, added = values[:, columns], None if sources is None else np.ascontiguousarray(sources[:, columns])
+        for _ in range(steps):
+            U = P @ U
+            if added is not None:
+                U += added
+        return U
+
+    return np.hstack(in_parallel(some, blocks(values.shape[1], COLUMNS)))
 
 
 def edge_matrix(ids: np.ndarray, weights: np.ndarray, columns: int) -> sp.csr_array:

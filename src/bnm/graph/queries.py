@@ -12,6 +12,8 @@ from bnm.graph.threads import blocks
 
 # A query answered alone costs about as much as sorting this many fitted rows for the kernel.
 ROWS_PER_QUERY = 1000
+# Fewer queries than this do not repay the kernel for encoding every fitted row.
+LEAST_QUERIES = 256
 # Queries sent to the kernel at a time, to bound memory.
 BATCH_QUERIES = 2**16
 
@@ -22,6 +24,7 @@ class Finder:
     def __init__(self, index: Index, Z: np.ndarray) -> None:
         self.index, self.Z = index, np.asarray(Z)
         self._rows, self._centres = Exact(self.Z), Exact(index.centres)
+        self._asked = 0
 
     def __reduce__(self) -> tuple[type, tuple[Index, np.ndarray]]:
         return Finder, (self.index, self.Z)
@@ -29,7 +32,10 @@ class Finder:
     def query(self, Q: np.ndarray, k: int) -> tuple[np.ndarray, np.ndarray]:
         """The k <= n nearest fitted rows to each row of Q (m, d): int32 ids and float32 distances, ascending."""
         Q, indexed = np.asarray(Q), len(self.index.members) > 0
-        if len(Q) == 0 or (not indexed and len(Q) * len(self.Z) <= EXACT_ROWS**2):
+        self._asked += len(Q)
+        # With no index both ways are exact. The kernel is loaded once NumPy would have spent as long as that takes.
+        worthwhile = len(Q) >= LEAST_QUERIES and self._asked * len(self.Z) > EXACT_ROWS**2
+        if len(Q) == 0 or not (indexed or worthwhile):
             return self._rows.nearest(k, Q)
         ids, distances = np.empty((len(Q), k), np.int32), np.full((len(Q), k), np.inf, np.float32)
         if indexed and len(Q) * ROWS_PER_QUERY < len(self.Z):

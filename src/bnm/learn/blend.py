@@ -4,7 +4,7 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from bnm.learn.logistic import log_loss, minimise
+from bnm.learn.logistic import log_loss, minimise, score_blocks
 from bnm.learn.sample import Sample, by_depth
 
 # How far a weight is expected to lie from its prior, alone and together with the others.
@@ -32,7 +32,8 @@ class Blend:
 
     def mix(self, scores: np.ndarray) -> np.ndarray:
         """The weighted sum (n, classes) of scores (experts, n, classes), without the offsets."""
-        return np.tensordot(self.weights.astype(np.float32), scores, 1)
+        experts, n, classes = scores.shape
+        return (self.weights.astype(np.float32) @ scores.reshape(experts, n * classes)).reshape(n, classes)
 
     def __call__(self, scores: np.ndarray) -> np.ndarray:
         return self.mix(scores) + self.offsets.astype(np.float32)
@@ -49,24 +50,29 @@ def prior_weights(usual: np.ndarray, scores: np.ndarray, sample: Sample) -> np.n
     return moved * usual.sum() / moved.sum()
 
 
-def fit_blend(held: np.ndarray, y: np.ndarray, prior: np.ndarray, spread: float = WEIGHT_SPREAD) -> Blend:
-    """The most probable non-negative weights and class biases, given held-out scores (experts, n, classes) of `y`.
+def fit_blend(scores: np.ndarray, y: np.ndarray, held: np.ndarray, prior: np.ndarray) -> Blend:
+    """The most probable non-negative weights and class biases, given the labels `y` and the mask of the `held` ones.
 
-    The labels' own shares are allowed for, so the blend assumes even ones.
+    `scores` (experts, rows, classes) start with those of the labels. The labels' own shares are allowed for, so the
+    blend assumes even ones.
     """
-    experts, n, classes = held.shape
-    if n == 0:
+    experts, _, classes = scores.shape
+    if not held.any():
         return Blend(prior, np.zeros(classes))
-    precision = np.linalg.inv(spread**2 * np.eye(experts) + SCALE_SPREAD**2 * np.outer(prior, prior))
-    drawn = np.log(np.maximum(np.bincount(y, minlength=classes), ABSENT))
-    flat, ones = held.reshape(experts, -1), np.ones(n, np.float32)
+    precision = np.linalg.inv(WEIGHT_SPREAD**2 * np.eye(experts) + SCALE_SPREAD**2 * np.outer(prior, prior))
+    drawn, counted = np.log(np.maximum(np.bincount(y[held], minlength=classes), ABSENT)), held.astype(np.float32)
 
     def objective(point: np.ndarray) -> tuple[float, np.ndarray]:
         weights, bias = point[:experts], point[experts:]
-        loss, gradient = log_loss(Blend(weights, BIAS_SPREAD * bias + drawn)(held), y, ones)
-        pull = precision @ (weights - prior)
-        full = np.concatenate([flat @ gradient.ravel() + pull, BIAS_SPREAD * gradient.sum(axis=0) + bias])
-        return loss + (pull @ (weights - prior) + bias @ bias) / 2, full
+        blend, pull, push = Blend(weights, BIAS_SPREAD * bias + drawn), precision @ (weights - prior), bias.copy()
+        total = (pull @ (weights - prior) + bias @ bias) / 2
+        for block in score_blocks(len(y), classes):
+            some = scores[:, block]
+            loss, gradient = log_loss(blend(some), y[block], counted[block])
+            total += loss
+            pull += some.reshape(experts, -1) @ gradient.ravel()
+            push += BIAS_SPREAD * gradient.sum(axis=0)
+        return total, np.append(pull, push)
 
     bounds: list[tuple[float | None, float | None]] = [(0, None)] * experts + [(None, None)] * classes
     point = minimise(objective, np.concatenate([prior, np.zeros(classes)]), ITERATIONS, bounds)

@@ -61,7 +61,7 @@ def reached_regions(graph: Graph, nodes: np.ndarray) -> np.ndarray:
 
 
 def fit_coverage(graph: Graph, sample: Sample) -> Coverage:
-    some = np.argsort(rank_in_class(sample.y), kind="stable")[:LANDMARKS]
+    some = np.argsort(rank_in_class(sample.y), kind="stable")[: max(LANDMARKS, sample.classes)]
     some = some[np.argsort(sample.y[some], kind="stable")]
     nodes = sample.rows.node[some]
     marks = graph.smooth[graph.atlas.region[nodes]]

@@ -36,6 +36,8 @@ SETTLING_PULL = 0.3
 SETTLING_SHARE = 0.6
 SETTLING_FLOOR = 0.01
 LENS_ROUNDS = 3
+# All but the last round only shape the lens, for which this many labels are plenty: in all, or of each class.
+ROUND_LABELS, ROUND_EACH = 4_000, 4
 # Pseudo-labels are sharpened by this factor in their log odds.
 SHARPENING = 2
 # A round's pseudo-labels weigh the first experts' blend and the last round's focused expert so.
@@ -63,6 +65,16 @@ class FirstExperts:
         """(4, m, classes). A row takes the mean of its neighbours' regional scores."""
         mean = edge_matrix(rows.regions, rows.weights, self.regional.shape[1])
         return np.stack([*(mean @ scores for scores in self.regional), self.plain(off_sphere(rows.Z, self.lift))])
+
+    def weighted(self, weights: np.ndarray) -> "FirstExperts":
+        """These experts times the first of `weights`, with the regional ones summed."""
+        count, weights = len(self.regional), weights.astype(np.float32)
+        plain = Linear(weights[count] * self.plain.slopes, weights[count] * self.plain.intercepts)
+        return FirstExperts(np.tensordot(weights[:count], self.regional, 1)[None], plain, self.lift)
+
+    def logits(self, rows: Rows) -> np.ndarray:
+        """The sum (m, classes) of the `scores`."""
+        return self.scores(rows).sum(axis=0)
 
 
 @dataclass(frozen=True)
@@ -126,19 +138,21 @@ def fit_second(sample: Sample, taught: np.ndarray, first: np.ndarray, lift: floa
     """The second experts and the sample's nearest anchors, given the `first` experts' blend (sample, classes)."""
     Z, y, classes = sample.rows.Z, sample.y[taught], sample.classes
     targets, prior, logits = one_hot(y, classes), shares.label_shares(sample.counts), first
-    for _ in range(LENS_ROUNDS):
+    # Each class's first labels come first, so that a cut keeps every class.
+    ranked = np.argsort(rank_in_class(y), kind="stable")
+    for left in reversed(range(LENS_ROUNDS)):
         found = shares.estimate(logits[sample.pool], prior, ROUND_SHRINKAGE * shares.shrinkage(sample))
         membership = softmax(SHARPENING * (logits + np.log(found)))
         membership[taught] = targets * (1 + LABEL_WEIGHT * len(Z) / len(y))
         lens, linear = discriminant(Z, membership, lift)
         seen = lens(Z)
-        focused = fit_logistic(seen[taught], y, classes)
+        some = np.sort(ranked[: max(ROUND_LABELS, ROUND_EACH * classes) if left else None])
+        focused = fit_logistic(seen[taught[some]], y[some], classes)
         logits = ROUND_WEIGHTS[0] * first + ROUND_WEIGHTS[1] * focused(seen)
 
     anchors, near = Anchors.of(seen, sample.rows.node, classes)
     spread = diffusion(Walk.of(anchors.mean(near)), taught, y, classes, *DIFFUSION_LENS)
-    # Each class's first labels come first, so that a cut keeps every class.
-    some = np.argsort(rank_in_class(y), kind="stable")[:KERNEL_LABELS]
+    some = ranked[: max(KERNEL_LABELS, classes)]
     landmarks = seen[taught[some]]
     cosines = landmarks @ landmarks.T
     gap = 2 - 2 * float(np.median((cosines - 2 * np.eye(len(some), dtype=np.float32)).max(axis=1)))

@@ -5,11 +5,15 @@ from dataclasses import dataclass
 
 import numpy as np
 
+from bnm.graph.threads import blocks
+
 # The inverse strength of the L2 penalty, for unit-length rows.
 C = 10
 # With so strong a penalty, more iterations change no label.
 ITERATIONS = 30
 TINY = 1e-30
+# Scores that are worked on together, so that they stay in a core's cache; but a product needs this many rows.
+BLOCK_SCORES, LEAST_BLOCK_ROWS = 2**17, 256
 
 
 @dataclass(frozen=True)
@@ -25,7 +29,8 @@ class Linear:
 
 def softmax(logits: np.ndarray) -> np.ndarray:
     """Probabilities along the last axis."""
-    odds = np.exp(logits - logits.max(axis=-1, keepdims=True))
+    odds = logits - logits.max(axis=-1, keepdims=True)
+    np.exp(odds, out=odds)
     odds /= odds.sum(axis=-1, keepdims=True)
     return odds
 
@@ -39,6 +44,10 @@ def balancing(y: np.ndarray) -> np.ndarray:
     """Weights (n,) with mean 1 that give every class of `y` the same total."""
     counts = np.bincount(y)
     return (len(y) / np.count_nonzero(counts) / counts[y]).astype(np.float32)
+
+
+def score_blocks(n: int, classes: int) -> list[slice]:
+    return blocks(n, max(BLOCK_SCORES // classes, LEAST_BLOCK_ROWS))
 
 
 def log_loss(logits: np.ndarray, y: np.ndarray, weights: np.ndarray) -> tuple[float, np.ndarray]:
@@ -73,9 +82,15 @@ def fit_logistic(rows: np.ndarray, y: np.ndarray, classes: int, strength: float 
 
     def objective(flat: np.ndarray) -> tuple[float, np.ndarray]:
         linear = model(flat)
-        loss, gradient = log_loss(linear(rows), y, weights)
-        pull = linear.slopes / strength
-        full = np.vstack([rows.T @ gradient + pull, gradient.sum(axis=0)])
-        return loss + float(np.vdot(linear.slopes, pull)) / 2, full.ravel().astype(np.float64)
+        slopes, intercepts = linear.slopes / strength, np.zeros(classes)
+        total = float(np.vdot(linear.slopes, slopes)) / 2
+        for block in score_blocks(len(y), classes):
+            # With a class's logits side by side in memory, NumPy sums over few classes several times as fast.
+            logits = (linear.slopes.T @ rows[block].T).T + linear.intercepts
+            loss, gradient = log_loss(logits, y[block], weights[block])
+            total += loss
+            slopes += rows[block].T @ gradient
+            intercepts += gradient.sum(axis=0)
+        return total, np.append(slopes, intercepts)
 
     return model(minimise(objective, np.zeros((rows.shape[1] + 1) * classes), ITERATIONS))

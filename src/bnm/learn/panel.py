@@ -1,6 +1,6 @@
 """Cross-fits the experts and blends them: each label is scored by experts that never saw it."""
 
-from dataclasses import dataclass, replace
+from dataclasses import dataclass
 from functools import cached_property
 
 import numpy as np
@@ -43,22 +43,20 @@ class Panel:
 
     def mix(self, rows: Rows) -> tuple[np.ndarray, list[Neighbours]]:
         """The blend's logits (m, classes) before its offsets, and the neighbours whose votes are in them."""
-        first, weights, votes = self._collapsed
+        first, votes = self._weighted
         second, near = self.second.scores(rows)
-        logits = np.tensordot(weights, np.concatenate([first.scores(rows), second]), 1)
+        logits = Blend(self.blend.weights[len(FIRST) :], self.blend.offsets).mix(second)
+        logits += first.logits(rows)
         if self.second.anchors is None:
             return logits, [(rows.regions, rows.weights, votes)]
         return logits, [(rows.regions, rows.weights, first.regional[0]), (near, near_weights(near), votes)]
 
     @cached_property
-    def _collapsed(self) -> tuple[FirstExperts, np.ndarray, np.ndarray]:
-        """The first experts with their regional scores already blended, the weights then, and the anchors' votes."""
-        weights, count = self.blend.weights.astype(np.float32), len(self.first.regional)
-        regional = np.tensordot(weights[:count], self.first.regional, 1)
+    def _weighted(self) -> tuple[FirstExperts, np.ndarray]:
+        """The first experts at their weights, and what an anchor adds to a row that has no other neighbour."""
+        first, weights = self.first.weighted(self.blend.weights), self.blend.weights.astype(np.float32)
         votes = weights[len(FIRST) + SECOND.index("refocused graph")] * self.second.anchor_scores
-        if self.second.anchors is None:
-            votes += regional
-        return replace(self.first, regional=regional[None]), np.insert(weights[count:], 0, 1), votes
+        return first, votes + first.regional[0] if self.second.anchors is None else votes
 
 
 @dataclass(frozen=True)
@@ -95,25 +93,28 @@ def fit_panel(
 
     firsts = in_parallel(first_stage, range(len(sets)), lambda done, total: progress(STAGE, done, 2 * total))
     usual = by_depth(sample.depth, FIRST_WEIGHTS)
-    teacher = fit_blend(early[:, held], sample.y[held], prior_weights(usual, early, sample))
-    doubted = _doubted(teacher.mix(early)[held] + teacher.offsets.astype(np.float32), sample)
+    teacher = fit_blend(early, sample.y, sample.fold >= 0, prior_weights(usual, early, sample))
+    doubted = _doubted(teacher(early)[held], sample)
 
-    def second_stage(fold: int) -> tuple[SecondExperts, np.ndarray]:
-        taught, first = sets[fold][~doubted[sets[fold]]], teacher.mix(firsts[fold][0].scores(sample.rows))
+    def second_stage(fold: int) -> tuple[SecondExperts | None, np.ndarray]:
+        taught, first = sets[fold][~doubted[sets[fold]]], firsts[fold][0].weighted(teacher.weights).logits(sample.rows)
         experts, near = fit_second(sample, taught, first, graph.atlas.lift)
         if fold == last and graph.merged and len(sample.y) * REGIONS_PER_LABEL < len(graph.part):
             experts = experts.by_region(graph.centres)
-        return experts, keep(fold, experts.scores(sample.rows[asked[fold]], near[asked[fold]])[0], late)
+        found = experts.scores(sample.rows[asked[fold]], near[asked[fold]])[0]
+        return experts if fold == last else None, keep(fold, found, late)
 
     seconds = in_parallel(second_stage, range(len(sets)), lambda done, total: progress(STAGE, total + done, 2 * total))
     prior = prior_weights(by_depth(sample.depth, WEIGHTS), scores, sample)
-    even = fit_blend(scores[:, held], sample.y[held], prior)
+    even = fit_blend(scores, sample.y, sample.fold >= 0, prior)
     blend = Blend(even.weights, shares.offsets(even.mix(scores[:, sample.pool]), even.offsets, sample, priors))
     guesses = np.empty((last, len(pool)), np.intp)
     for fold in range(last):
         guesses[fold] = blend(np.concatenate([firsts[fold][1], seconds[fold][1]])).argmax(axis=1)
     plain = (PLAIN_WEIGHT * scores[FIRST.index("plain")] + blend.offsets).argmax(axis=1)
-    return Panel(firsts[last][0], seconds[last][0], blend), CrossFit(scores, prior, even, guesses, plain)
+    second = seconds[last][0]
+    assert second is not None
+    return Panel(firsts[last][0], second, blend), CrossFit(scores, prior, even, guesses, plain)
 
 
 def _doubted(logits: np.ndarray, sample: Sample) -> np.ndarray:
