@@ -64,6 +64,7 @@ def as_columns(arrays: dict[str, Any], path: Path) -> pl.DataFrame:
 
 def _read_npz(path: Path, options: ReadOptions) -> tuple[Any, dict[str, np.ndarray]]:
     with reading(path), path.open("rb") as file, np.lib.npyio.NpzFile(file, allow_pickle=False) as archive:
+        assert archive.zip is not None
         _check_headers(archive.zip)
         names = {name_key(name): name for name in archive.files}
         columns = {}
