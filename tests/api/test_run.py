@@ -202,3 +202,11 @@ def test_a_graph_of_other_rows_is_refused(graph):
         bnm.run(X[::-1], GIVEN, graph)
     with pytest.raises(bnm.InputError, match="1,797 rows, but X has 1,000"):
         bnm.run(X[:1000], GIVEN[:1000], graph)
+
+
+def test_more_rows_and_classes_than_memory_holds_are_refused_before_any_is_read():
+    rows = np.broadcast_to(np.float32(np.nan), (5_000_000, 3))
+    y = np.full(len(rows), -1)
+    y[:90_000] = np.arange(90_000)
+    with pytest.raises(bnm.InputError, match=r"5,000,000 rows in 90,000 classes need [\d,.]+ GB.*--scheduler"):
+        bnm.run(rows, y)

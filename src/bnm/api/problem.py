@@ -13,7 +13,7 @@ from bnm.io.limits import machine_memory
 from bnm.learn.sample import POOL_ROWS
 from bnm.progress import Progress, silent
 
-# The least that a row takes, in neighbours and results; and that a sampled row takes for each class, in experts' scores.
+# The least that a row takes, in neighbours and results, and that a sampled row takes for each class, in scores.
 ROW_BYTES, SAMPLE_BYTES = 300, 48
 
 

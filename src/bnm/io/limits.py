@@ -2,9 +2,12 @@
 
 import gzip
 import io
+import math
 import os
 import re
 import zipfile
+from contextlib import suppress
+from functools import cache
 from pathlib import Path
 
 import polars as pl
@@ -17,6 +20,7 @@ MOST_COLUMNS = 50_000
 # Text packs to about a fifth, and a sheet's XML to a twentieth. Under the free size, any ratio is harmless.
 MOST_EXPANSION, FREE_BYTES = 200, 2**28
 PIECE_BYTES = 2**22
+CONTAINER_LIMIT = Path("/sys/fs/cgroup/memory.max")
 # A sheet may span this many cells, at 32 bytes each, however few are filled; or else one for each byte of its XML.
 FREE_CELLS = 2**25
 SPAN = re.compile(rb'<dimension ref="\w+:([A-Z]{1,3})(\d{1,9})"')
@@ -32,8 +36,17 @@ def check_fits(size: float) -> None:
         )
 
 
+@cache
 def machine_memory() -> float:
-    return os.sysconf("SC_PHYS_PAGES") * os.sysconf("SC_PAGE_SIZE") if hasattr(os, "sysconf") else float("inf")
+    """The bytes that this process may ever hold: the machine's, or less under a container's limit or `ulimit -v`."""
+    if os.name != "posix":
+        return math.inf
+    import resource
+
+    limits = [os.sysconf("SC_PHYS_PAGES") * os.sysconf("SC_PAGE_SIZE"), resource.getrlimit(resource.RLIMIT_AS)[0]]
+    with suppress(OSError, ValueError):
+        limits.append(int(CONTAINER_LIMIT.read_text()))
+    return min(limit for limit in limits if limit > 0)
 
 
 def check_columns(count: int) -> None:

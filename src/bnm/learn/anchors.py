@@ -56,7 +56,7 @@ class Anchors:
 
     @cached_property
     def _finder(self) -> Finder | None:
-        return self.index and Finder(self.index, np.ascontiguousarray(self.table[:-1].T) / -2)
+        return None if self.index is None else Finder(self.index, np.ascontiguousarray(self.table[:-1].T) / -2)
 
     def mean(self, near: np.ndarray) -> sp.csr_array:
         """The matrix (m, a) that takes each row's weighted mean over its `near` anchors."""
