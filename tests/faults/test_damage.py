@@ -7,7 +7,7 @@ from pathlib import Path
 
 import polars as pl
 import pytest
-from faults.breaking import call
+from faults.breaking import KILLED, call, start
 from faults.filling import files
 from faults.jobs import cached, visible
 
@@ -80,9 +80,23 @@ def test_a_cache_cut_anywhere_gives_no_wrong_vector(afresh):
     afresh()
     cached()
     whole = (path := stored(".vectors/*/*.sqlite")).read_bytes()
-    for size in (0, 50, len(whole) // 2):
+    for size in (0, 50, len(whole) // 2, len(whole) - 50):
         path.write_bytes(whole[:size])
         assert call(cached).code == 0
+
+
+def test_predictions_that_lost_rows_are_not_certified(afresh):
+    afresh()
+    path = Path("run/predictions.csv")
+    path.write_text("".join(path.read_text().splitlines(keepends=True)[:50]))
+    refused("certify run", "cut short")
+
+
+def test_certify_takes_a_run_whose_successor_was_killed(afresh):
+    job = "run rows.parquet --out run --seed 1"
+    steps = start(job, afresh())().steps
+    start(job, afresh(), KILLED, steps.index("os.rename run/.bnm-staging/summary.json"))()
+    assert not Path("run/summary.json").exists() and call("certify run").code == 0
 
 
 def test_an_empty_store_is_made_anew(afresh):

@@ -19,6 +19,7 @@ from bnm.io.options import ReadOptions
 from bnm.io.runs import replacing_run
 from bnm.io.sheets import read_sheet, write_sheet
 from bnm.io.tables import read_table
+from bnm.io.versions import damaged, read_document
 from bnm.io.write import write_table
 from bnm.report.html import recertified
 
@@ -35,15 +36,15 @@ VOID = "This folder's earlier audit is void, since the predictions have changed.
 def read_predictions(folder: Path) -> pl.DataFrame:
     """A run folder's predictions, for an `Audit`."""
     path = folder / "predictions.csv"
-    if read_summary(folder) is None or not path.is_file():
+    if (summary := read_summary(folder)) is None or not path.is_file():
         raise InputError(f"{folder} is no run folder. Name the folder that `bnm run` wrote.")
     try:
         table = prediction_table(read_table(path, ReadOptions(separator=",", header=True)).frame.select(COLUMNS))
-        if not table.null_count().sum_horizontal().item():
+        if table.height == summary.get("rows") and not table.null_count().sum_horizontal().item():
             return table
     except pl.exceptions.PolarsError:
         pass
-    raise InputError(f"{path} is damaged: each row needs an id, a label, a confidence and a status. Run again.")
+    raise damaged(path, "It needs every row of the run, with an id, a label, a confidence and a status. Run again.")
 
 
 def read_certificates(folder: Path, current: str) -> list[dict[str, Any]]:
@@ -51,17 +52,16 @@ def read_certificates(folder: Path, current: str) -> list[dict[str, Any]]:
     path = folder / CERTIFICATE
     if not path.exists():
         return []
+    mend = "Delete it, and certify again with the same terms: the filled sheets still count."
+    latest = read_document(path, FORMAT, VERSION, mend)
+    del latest["format"], latest["version"]
     try:
-        latest = json.loads(path.read_bytes())
-        if latest.pop("format") == FORMAT and latest.pop("version") <= VERSION:
-            saved = [latest, *latest.pop("others")]
-            if all(
-                {"label", "message", "limit", *TERMS} <= set(one) and isinstance(one["answers"], dict) for one in saved
-            ):
-                return [one for one in saved if one["fingerprint"] == current]
+        saved = [latest, *latest.pop("others")]
+        if all({"label", "message", "limit", *TERMS} <= set(one) and isinstance(one["answers"], dict) for one in saved):
+            return [one for one in saved if one["fingerprint"] == current]
     except (ValueError, KeyError, TypeError, AttributeError):
         pass
-    raise InputError(f"{path} is damaged, or from a newer BNM. Delete it, or upgrade.")
+    raise damaged(path, mend)
 
 
 def save_certificate(certificate: Certificate, folder: Path) -> None:

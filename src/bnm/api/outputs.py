@@ -10,8 +10,8 @@ import polars as pl
 
 from bnm.api.report import write_report
 from bnm.api.summary import FORMAT, VERSION
-from bnm.errors import InputError
 from bnm.io.runs import MODEL, recover, replacing_run
+from bnm.io.versions import read_document
 from bnm.io.write import write_table
 
 if TYPE_CHECKING:
@@ -71,14 +71,8 @@ def _review(result: "Result", table: pl.DataFrame) -> pl.DataFrame | None:
 
 def read_summary(folder: Path) -> dict[str, Any] | None:
     """The summary of the run in `folder`, or None if it is no run folder."""
+    recover(folder)
     path = folder / "summary.json"
     if not path.is_file() or not (folder / MODEL).is_dir():
         return None
-    recover(folder)
-    try:
-        summary = json.loads(path.read_text("utf-8"))
-        if summary["format"] == FORMAT and summary["version"] <= VERSION:
-            return dict(summary)
-    except (ValueError, KeyError, TypeError):
-        pass
-    raise InputError(f"{path} is damaged, or from a newer BNM. Run again, or upgrade.")
+    return read_document(path, FORMAT, VERSION, "Run again.")

@@ -118,6 +118,9 @@ def _connect(path: Path) -> sqlite3.Connection:
     db = sqlite3.connect(path, timeout=LOCK_SECONDS)
     try:
         db.execute("CREATE TABLE IF NOT EXISTS vectors (key BLOB PRIMARY KEY, vector BLOB NOT NULL)")
+        # SQLite reads the lost end of a last page as zeros, which would pass for a vector's values.
+        if path.stat().st_size % db.execute("PRAGMA page_size").fetchone()[0]:
+            raise sqlite3.DatabaseError("it is cut short")
     except sqlite3.Error:
         db.close()
         raise
