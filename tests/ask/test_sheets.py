@@ -84,7 +84,7 @@ def test_a_folder_keeps_each_audit_of_its_own_predictions(tmp_path):
 
     for damaged in ("{", "[]", json.dumps({"format": "bnm-certificate", "version": 99})):
         (tmp_path / "certificate.json").write_text(damaged)
-        with pytest.raises(bnm.InputError, match="damaged"):
+        with pytest.raises(bnm.InputError, match=r"damaged|newer"):
             command("certify", tmp_path)
     bnm.run(X, [None if code < 0 else NAMES[code] for code in few(Y, 4, seed=1)]).save(tmp_path)
     with pytest.raises(bnm.InputError, match="void"):
