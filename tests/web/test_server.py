@@ -7,14 +7,14 @@ import pytest
 
 from bnm.errors import InputError
 from bnm.io.showing import Field
-from bnm.web.server import listen
+from bnm.web.server import MOST_REQUEST_BYTES, listen
 from bnm.web.task import Panel
 
 
 def request(session, path, body=None, headers=None):
     """To the test's own server, with the path exactly as given. `~` stands for the token."""
     url = urlsplit(session.url)
-    connection = http.client.HTTPConnection(url.hostname, url.port)
+    connection = http.client.HTTPConnection(url.hostname, url.port, timeout=60)
     connection.request("GET" if body is None else "POST", path.replace("/~/", url.path), body, headers or {})
     reply = connection.getresponse()
     reply.content = reply.read()
@@ -57,6 +57,16 @@ def test_bad_calls_are_refused_and_save_nothing(label, trees):
     for body in (answer(row=-1), answer(audit=True), *(answer(label=odd) for odd in (" ", "NaN", "a\0", "x" * 201))):
         assert request(session, "/~/call/answer", body).status == 409
     assert not session.store.answers
+
+
+def test_a_request_past_the_limit_is_refused_before_it_ends(label, trees):
+    """Neither body is ever finished, so a server that waited to hold it would not reply."""
+    session, over = label(trees(6)), MOST_REQUEST_BYTES + 1
+    unended = b"%x\r\n%s\r\n" % (over, answer().ljust(over).encode())
+    for body, headers in ((b"", {"Content-Length": over}), (unended, {"Transfer-Encoding": "chunked"})):
+        assert request(session, "/~/call/answer", body, headers).status == 413
+    assert not session.store.answers
+    assert request(session, "/~/call/answer", answer().ljust(MOST_REQUEST_BYTES)).status == 200
 
 
 def test_an_answer_that_cannot_be_written_is_not_confirmed(label, trees):

@@ -36,6 +36,8 @@ HEADERS = [
 ]
 # The methods of `Session` that the page may call.
 CALLS = ("state", "next", "card", "answer", "undo", "start_audit", "stop_audit", "points", "export")
+# The page's largest call is one answer, of a few kilobytes at most.
+MOST_REQUEST_BYTES = 2**20
 # Seconds that a refit may keep the interpreter from a request. A key press waits for it dozens of times.
 SWITCH_INTERVAL = 0.0005
 
@@ -117,7 +119,7 @@ def _app(session: Session, token: str) -> Starlette:
         Route("/picture/{row:int}/{place:int}", picture),
         Mount("/", StaticFiles(directory=Path(__file__).with_name("static"), html=True)),
     ]
-    return Starlette(routes=[Mount(f"/{token}", routes=routes)])
+    return Starlette(routes=[Mount(f"/{token}", routes=routes)], max_body_size=MOST_REQUEST_BYTES)
 
 
 def _fits(method: Callable[..., Any], arguments: Any) -> bool:
