@@ -136,7 +136,10 @@ def test_evaluate_and_sweep(bnm):
         (FRAME.with_columns(x3=pl.col("x3") / (pl.int_range(300) != 4)), "", "'x3'"),
         (FRAME.with_columns(ID=pl.col("ID").replace("00001", "00000")), "", "repeats '00000'"),
         (FRAME, "--labels strangers.csv", "'nobody'"),
-        (FRAME, "--prior cat", "--prior"),
+        (FRAME, "--prior 0.5", "--prior is '0.5'. Write it as CLASS=SHARE"),
+        (FRAME, "--prior ant=0.5", "--prior names 'ant'"),
+        (FRAME, "--min-margin=2", "--min-margin is 2.0"),
+        (FRAME, "--min-margin cat=high", "--min-margin is 'cat=high'"),
     ],
 )
 def test_bad_input_is_one_message_and_no_output(bnm, tmp_path, frame, more, message):
@@ -144,6 +147,45 @@ def test_bad_input_is_one_message_and_no_output(bnm, tmp_path, frame, more, mess
     code, printed = bnm(f"run data.csv --out run {more}")
     assert code == 2 and printed.startswith("Error: ") and message in printed
     assert not (tmp_path / "run").exists()
+
+
+def test_flags_that_would_do_nothing_are_refused(bnm):
+    assert "--test-labels needs --test" in bnm("evaluate data.csv --test-labels data.csv")[1]
+    for line in ("suggest data.csv --out sheet.csv -n 0", "run data.csv --out run --k 0"):
+        assert bnm(line)[0] == 2
+
+
+def test_running_out_of_memory_names_the_ways_out(bnm, monkeypatch):
+    monkeypatch.setattr("bnm.run", lambda **_: np.empty(2**60, np.uint8))
+    code, printed = bnm("run data.csv --out run")
+    assert code == 2 and "--scheduler" in printed and "bnm predict" in printed
+
+
+def test_a_run_says_that_it_ends_a_certificate(bnm):
+    assert "certificate" not in bnm("run data.csv --out run")[1]
+    sheet = json.loads(bnm("certify run --json")[1])["sheet"]
+    ids = [row["id"] for row in table(sheet)]
+    pl.DataFrame({"id": ids, "label": [NAMES[Y[int(one)]] for one in ids]}).write_csv(sheet)
+    assert "Wrote the certificate" in bnm("certify run")[1]
+    assert "bnm certify run data.csv" in bnm("run data.csv --out run --seed 1")[1]
+    assert "is a run folder, not a split" in bnm("audit run")[1]
+
+
+def test_a_split_takes_the_store_that_is_named_and_grows_as_suggest_says(bnm, tmp_path, monkeypatch):
+    pl.DataFrame({"id": IDS[:9], "label": "ant"}).write_csv("ants.csv")
+    bnm("store data.csv --add ants.csv")
+    assert "4 classes" in bnm("split data.csv --out beside")[1]
+    assert "3 classes" in bnm("split data.csv --store none --out bare")[1] and bnm("audit bare")[0] == 0
+    (tmp_path / "data.csv.labels.sqlite").rename("kept.sqlite")
+    assert "4 classes" in bnm("split data.csv --store kept.sqlite --out named")[1]
+
+    assert "bnm grow named sheet.csv" in bnm("suggest named -n 3 --out sheet.csv")[1]
+    answers = "".join(f"{row['id']},猫\n" for row in table("sheet.csv"))
+    (tmp_path / "sheet.csv").write_text(f"key,kind\n{answers}", "gbk")
+    assert "Wrote named-v2: " in bnm("grow named sheet.csv --id key --label kind --encoding gbk,gbk")[1]
+    assert "猫" in (tmp_path / "named-v2/class_names.txt").read_text("utf-8")
+    monkeypatch.chdir("named-v2")
+    assert bnm("audit .")[0] == 0
 
 
 def test_a_run_replaces_only_an_earlier_runs_files(bnm, tmp_path):

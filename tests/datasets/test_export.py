@@ -47,6 +47,8 @@ def test_every_category_gets_labelled_pictures(coco):
         (lambda d: d["images"].append(d["images"][0]), "repeats the ids of the images 9"),
         (lambda d: d["annotations"][0].update(category_id=2), "category_id 2"),
         (lambda d: d["images"][0].pop("file_name"), "not whole COCO"),
+        (lambda d: d["images"][0].update(file_name="\ud800"), "not valid Unicode"),
+        (lambda d: d["categories"][0].update(name="\ud800"), "not valid Unicode"),
         (lambda d: d.pop("annotations"), "no labelled"),
     ],
 )

@@ -1,5 +1,6 @@
 """The command line. Commands import what they need when they run, so that `--help` is instant."""
 
+import re
 import sys
 
 import typer
@@ -50,15 +51,26 @@ def main() -> None:
             typer.echo("Stopped. No file is half written. Run the command again to finish.", err=True)
             sys.exit(INTERRUPTED)
         if isinstance(error, InputError):
-            _fail(str(error))
+            _fail(_naming_flag(str(error), sys.argv[1:]))
         if isinstance(error, OSError):
             from bnm.io.atomic import WriteError
 
             mend = "" if isinstance(error, WriteError) else ". Check the path, its permissions and the free space."
             _fail(f"{error}{mend}")
         if isinstance(error, MemoryError):
-            _fail("Out of memory. Run on a sample of the rows, and label the rest with `bnm predict`.")
+            _fail(
+                "Out of memory. Save the rows as a folder of Parquet shards and pass --scheduler local, or run on a "
+                "sample of them and label the rest with `bnm predict`."
+            )
         raise
+
+
+def _naming_flag(message: str, words: list[str]) -> str:
+    """The library's messages start with its keyword, as `min_margin is`, where a person typed `--min-margin`."""
+    if not (start := re.match(r"(\w+) (is|names|leaves) ", message)) or start[1] in words:
+        return message
+    flag = "--prior" if start[1] == "priors" else "--" + start[1].replace("_", "-")
+    return flag + message.removeprefix(start[1]) if any(word.partition("=")[0] == flag for word in words) else message
 
 
 def _interrupted(error: BaseException | None) -> bool:

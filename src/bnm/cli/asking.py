@@ -5,7 +5,8 @@ from typing import Annotated
 
 from typer import Argument, Option
 
-from bnm.cli.data import Data, DataFlags, FileFlags, Json, Seed, with_flags
+from bnm.cli.data import DataFlags, FileFlags, with_flags
+from bnm.cli.flags import SEEDS, Count, Data, Json, Run, Seed, Strategy
 from bnm.cli.terminal import progress_bars, say, say_json
 
 
@@ -14,14 +15,18 @@ def suggest(
     data: Data,
     out: Annotated[Path, Option(metavar="FILE", help="The sheet to write, in the format of its suffix.")],
     flags: DataFlags,
-    n: Annotated[int, Option("-n", "--n", help="How many rows.")] = 20,
-    strategy: Annotated[str, Option(help="coverage, margin, flqmi (for rare positives) or random.")] = "coverage",
-    positive: Annotated[str | None, Option(metavar="CLASS", help="The class that flqmi seeks.")] = None,
+    n: Count = 20,
+    strategy: Strategy = "coverage",
+    positive: Annotated[str | None, Option(metavar="NAME", help="The class that flqmi seeks.")] = None,
     seed: Seed = 0,
 ) -> None:
-    """Write a sheet of the rows that are best to label next. Fill it in, and pass it as --labels."""
+    """Write a sheet of the rows that are best to label next.
+
+    Fill it in, and pass it as --labels.
+    """
     from bnm.api.asking import suggestions
     from bnm.api.certificate import counted
+    from bnm.datasets import is_split
     from bnm.io import sheets
 
     dataset = flags.read(data)
@@ -34,29 +39,37 @@ def suggest(
     ending = "No row is left to suggest."
     if len(found.rows):
         sheets.write_sheet(out, found.ids, dataset, found.reasons)
-        ending = (
-            f"Wrote {counted(len(found.rows), 'row')} to {out}. Fill in its label column, then pass it as --labels."
-        )
+        then = f"run: bnm grow {data} {out}" if data.is_dir() and is_split(data) else "pass it as --labels."
+        ending = f"Wrote {counted(len(found.rows), 'row')} to {out}. Fill in its label column, then {then}"
     say("\n".join([*dict.fromkeys([*dataset.notes, *found.notes]), ending]))
 
 
 @with_flags
 def certify(
-    run: Annotated[Path, Argument(metavar="DIR", help="A run folder.")],
+    run: Run,
     flags: FileFlags,
-    data: Annotated[Path | None, Argument(metavar="[DATA]", help="Its data, to show on the sheets.")] = None,
+    data: Annotated[Path | None, Argument(metavar="DATA", help="Its data, to show on the sheets.")] = None,
     labels: Annotated[
-        list[Path] | None, Option(metavar="FILE", help="Answers beyond those on the sheets in DIR. Repeatable.")
+        list[Path] | None, Option(metavar="FILE", help="Answers beyond those on the sheets in RUN. Repeatable.")
     ] = None,
-    out: Annotated[Path | None, Option(metavar="FILE", help="Write the next sheet here, and not in DIR.")] = None,
-    error: Annotated[float | None, Option(help="The share that may be wrong.  [default: 0.05]")] = None,
-    confidence: Annotated[float | None, Option(help="That the certificate is right.  [default: 0.9]")] = None,
-    budget: Annotated[int | None, Option(help="The most labels. Raise it to go on.  [default: 300]")] = None,
+    out: Annotated[Path | None, Option(metavar="FILE", help="Write the next sheet here, and not in RUN.")] = None,
+    error: Annotated[
+        float | None, Option(metavar="SHARE", help="The share that may be wrong.  [default: 0.05]")
+    ] = None,
+    confidence: Annotated[
+        float | None, Option(metavar="SHARE", help="The chance that the certificate is right.  [default: 0.9]")
+    ] = None,
+    budget: Annotated[
+        int | None, Option(metavar="N", help="The most labels. Raise it to go on.  [default: 300]")
+    ] = None,
     only: Annotated[str | None, Option("--class", metavar="NAME", help="Certify this class by itself.")] = None,
-    seed: Annotated[int | None, Option(help="Seeds the audit's sample.  [default: 0]")] = None,
+    seed: Annotated[int | None, Option(metavar="N", help=f"{SEEDS}  [default: 0]")] = None,
     as_json: Json = False,
 ) -> None:
-    """Certify a run by a random audit: fill in the sheet that this writes, and run it again until it is done."""
+    """Guarantee a run's error rate by a random audit.
+
+    Fill in the sheet that this writes, and run it again until it is done.
+    """
     from bnm.api.certified_runs import audit_by_sheet
 
     dataset = None if data is None else flags.read(data)

@@ -7,8 +7,10 @@ import typer
 from typer import Argument, Option
 
 import bnm
-from bnm.cli.data import Data, DataFlags, Json, Method, Precision, Priors, Seed, numbers, with_flags
+from bnm.cli.data import DataFlags, with_flags
+from bnm.cli.flags import Data, Json, Method, Precision, Priors, Seed, priors
 from bnm.cli.terminal import progress_bars, say, say_json
+from bnm.errors import InputError
 
 
 @with_flags
@@ -19,7 +21,10 @@ def check(
     json: Json = False,
     seed: Seed = 0,
 ) -> None:
-    """Say what may be wrong with the labels or the features, worst first. A grave finding exits 1."""
+    """Say what may be wrong with the labels or the features.
+
+    Findings come worst first, and a grave one exits 1.
+    """
     from bnm.api.outputs import read_summary
     from bnm.api.summary import findings_json
     from bnm.report.text import findings_text
@@ -28,9 +33,7 @@ def check(
     if found is None:
         dataset = flags.read_labelled(data)
         with progress_bars() as progress:
-            findings = bnm.check(
-                **flags.arguments(dataset), priors=numbers(prior, "--prior"), seed=seed, progress=progress
-            )
+            findings = bnm.check(**flags.arguments(dataset), priors=priors(prior), seed=seed, progress=progress)
         found = findings_json(findings, lambda rows: dataset.ids.gather(list(rows)).to_list()) | {
             "notes": dataset.notes
         }
@@ -44,10 +47,12 @@ def check(
 def evaluate(
     data: Data,
     flags: DataFlags,
-    scheme: Annotated[str, Option(help="folds (pooled), splits (repeated) or loo (leave one out).")] = "folds",
-    folds: Annotated[int | None, Option(help="How many folds (4) or splits (20).")] = None,
+    scheme: Annotated[
+        str, Option(metavar="NAME", help="folds (pooled), splits (repeated) or loo (leave one out).")
+    ] = "folds",
+    folds: Annotated[int | None, Option(metavar="N", help="How many folds (4) or splits (20).")] = None,
     test: Annotated[
-        Path | None, Option(metavar="FILE", help="Labelled rows to score, which nothing learns from.")
+        Path | None, Option(metavar="DATA", help="Labelled rows to score, which nothing learns from.")
     ] = None,
     test_labels: Annotated[Path | None, Option(metavar="FILE", help="A table of id,label for the test file.")] = None,
     method: Method = "auto",
@@ -55,7 +60,9 @@ def evaluate(
     json: Json = False,
     seed: Seed = 0,
 ) -> None:
-    """Estimate accuracy beside labels alone, and say whether the gain is real."""
+    """Estimate accuracy, and whether BNM beats the labels alone."""
+    if test_labels is not None and test is None:
+        raise InputError("--test-labels needs --test, the rows that they label. Add it, or leave --test-labels out.")
     dataset = flags.read_labelled(data)
     extra: dict[str, Any] = {}
     if test is not None:
@@ -64,7 +71,7 @@ def evaluate(
     with progress_bars() as progress:
         found = bnm.evaluate(
             **flags.arguments(dataset), **extra, scheme=scheme, folds=folds, method=method,
-            priors=numbers(prior, "--prior"), seed=seed, progress=progress,
+            priors=priors(prior), seed=seed, progress=progress,
         )  # fmt: skip
     say_json(found.summary()) if json else say("\n".join([str(found), *dataset.notes]))
 
@@ -73,13 +80,13 @@ def evaluate(
 def sweep(
     data: Data, flags: DataFlags, precision: Precision = 0.9, prior: Priors = None, json: Json = False, seed: Seed = 0
 ) -> None:
-    """Show how many rows other settings would accept, and how rightly."""
+    """Show what other settings would accept, and how rightly."""
     dataset = flags.read_labelled(data)
     with progress_bars() as progress:
         found = bnm.sweep(
             **flags.arguments(dataset),
             precision=precision,
-            priors=numbers(prior, "--prior"),
+            priors=priors(prior),
             seed=seed,
             progress=progress,
         )

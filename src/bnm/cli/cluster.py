@@ -7,7 +7,7 @@ from typing import TYPE_CHECKING, Annotated, Any
 from typer import Option
 
 import bnm
-from bnm.cli.data import DataFlags, FileFlags
+from bnm.cli.data import DataFlags, ModelFlags
 from bnm.cli.terminal import progress_bars, say
 
 if TYPE_CHECKING:
@@ -17,7 +17,7 @@ Scheduler = Annotated[
     str | None, Option(metavar="ADDRESS", help="Work on a folder of Parquet shards with this Dask scheduler, or local.")
 ]
 SampleRows = Annotated[
-    int | None, Option(metavar="ROWS", help="With --scheduler: random rows to fit on, beside the labelled ones.")
+    int | None, Option(metavar="N", help="With --scheduler: random rows to fit on, beside the labelled ones.")
 ]
 
 
@@ -34,7 +34,7 @@ def run(data: Path, out: Path, scheduler: str, flags: DataFlags, settings: dict[
     say("\n".join([run_text(done.summary), "", wrapped(scope), *_closing(done, out)]))
 
 
-def predict(model: Path, data: Path, out: Path, scheduler: str, flags: FileFlags, settings: dict[str, Any]) -> None:
+def predict(model: Path, data: Path, out: Path, scheduler: str, flags: ModelFlags, settings: dict[str, Any]) -> None:
     with progress_bars() as progress:
         done = bnm.predict_shards(model, data, out, scheduler, progress=progress, **_options(flags), **settings)
     say("\n".join([counts_text(done.summary["counts"]), *_closing(done, out)]))
@@ -46,7 +46,7 @@ def counts_text(counts: dict[str, int]) -> str:
     return f"{sum(counts.values()):,} rows: {parts}."
 
 
-def _options(flags: FileFlags) -> dict[str, Any]:
+def _options(flags: ModelFlags) -> dict[str, Any]:
     return asdict(flags.options()) | {"cache": flags.cache, "device": flags.device}
 
 

@@ -1,4 +1,4 @@
-"""The flags that every command shares for reading and encoding its data."""
+"""The groups of flags by which commands read and encode their data."""
 
 import inspect
 from collections.abc import Callable
@@ -7,37 +7,27 @@ from functools import wraps
 from pathlib import Path
 from typing import TYPE_CHECKING, Annotated, Any, get_type_hints
 
-from typer import Argument, Option
+from typer import Option
 
+from bnm.cli.flags import DateFormat, Encoder, Encoding, Id, Label, StoreFile, pairs
 from bnm.errors import InputError, first_few
 
 if TYPE_CHECKING:
     from bnm.io import Dataset
-
-Data = Annotated[Path, Argument(metavar="DATA", help="A table, an array, or a folder of shards or pictures.")]
-Seed = Annotated[int, Option(help="Seeds every random choice.")]
-Json = Annotated[bool, Option("--json", help="Print JSON.")]
-Priors = Annotated[
-    list[str] | None, Option("--prior", metavar="CLASS=SHARE", help="A class's known share. Repeatable.")
-]
-Precision = Annotated[float, Option(help="How often each class's accepted labels should be right.")]
-Method = Annotated[str, Option(help="auto or classic.")]
 
 
 @dataclass(frozen=True)
 class FileFlags:
     """How any file is read."""
 
-    id: Annotated[str | None, Option(metavar="COL", help="The column of row ids.")] = None
-    label: Annotated[str | None, Option(metavar="COL", help="The column of labels.")] = None
-    sheet: Annotated[str | None, Option(help="The Excel sheet.")] = None
-    encoding: Annotated[str | None, Option(help="If not UTF-8: gbk for the data, gbk,gbk for other files too.")] = None
-    separator: Annotated[str | None, Option(help="Between a text file's cells.")] = None
-    decimal: Annotated[str | None, Option(help="The decimal mark: . or ,")] = None
-    date_format: Annotated[str | None, Option(help="Such as %d/%m/%Y.")] = None
+    id: Id = None
+    label: Label = None
+    sheet: Annotated[str | None, Option(metavar="NAME", help="The Excel sheet's name, or its number from 1.")] = None
+    encoding: Encoding = None
+    separator: Annotated[str | None, Option(metavar="CHAR", help="What stands between a text file's cells.")] = None
+    decimal: Annotated[str | None, Option(metavar="CHAR", help="The decimal mark: . or ,")] = None
+    date_format: DateFormat = None
     header: Annotated[bool | None, Option(help="Whether the first row names the columns.")] = None
-    cache: Annotated[bool, Option(help="Keep texts' and pictures' vectors for later runs.")] = True
-    device: Annotated[str | None, Option(help="A PyTorch device, such as cuda, to encode and search on.")] = None
 
     def read(self, path: Path, **changes: Any) -> "Dataset":
         from bnm.io import read_dataset
@@ -54,27 +44,38 @@ class FileFlags:
         from bnm.io.store import NO_STORE
 
         mine = {field.name: getattr(self, field.name, None) for field in fields(ReadOptions)}
-        mine["use"] = pairs(mine["use"], "--use")
+        mine["use"] = pairs(mine["use"], "--use", "COL=ROLE")
         mine["store"] = getattr(self, "store", NO_STORE)  # A command without the flag has no use for labels.
         return ReadOptions(**{name: value for name, value in (mine | changes).items() if value not in (None, [], ())})
 
 
 @dataclass(frozen=True)
-class DataFlags(FileFlags):
-    """How the data to learn from is read and encoded."""
+class ModelFlags(FileFlags):
+    """How rows are read, and where a model encodes them."""
+
+    cache: Annotated[bool, Option(help="Keep texts' and pictures' vectors for later runs.")] = True
+    device: Annotated[
+        str | None, Option(metavar="NAME", help="A PyTorch device, such as cuda, to encode and search on.")
+    ] = None
+
+
+@dataclass(frozen=True)
+class LabelFlags(FileFlags):
+    """How data is read with its labels."""
 
     labels: Annotated[
         list[Path] | None,
         Option(metavar="FILE", help="A table of id,label, a label store or a Label Studio export. Repeatable."),
     ] = None
-    store: Annotated[
-        Path | None, Option(metavar="FILE", help="The label store, if not DATA.labels.sqlite; or none.")
-    ] = None
+    store: StoreFile = None
     text: Annotated[list[str] | None, Option(metavar="COL", help="A column of free text. Repeatable.")] = None
     image: Annotated[list[str] | None, Option(metavar="COL", help="A column of picture paths. Repeatable.")] = None
-    group: Annotated[str | None, Option(metavar="COL", help="Rows of one group are held out together.")] = None
+    group: Annotated[
+        str | None, Option(metavar="COL", help="A column, such as a patient's id, whose rows are held out together.")
+    ] = None
     use: Annotated[
-        list[str] | None, Option(metavar="COL=ROLE", help="number, category, date, text, image, vector or ignore.")
+        list[str] | None,
+        Option(metavar="COL=ROLE", help="number, category, date, text, image, vector or ignore. Repeatable."),
     ] = None
     no_label: Annotated[list[str] | None, Option(metavar="VALUE", help="A value that means no label. Repeatable.")] = (
         None
@@ -82,8 +83,16 @@ class DataFlags(FileFlags):
     classes: Annotated[
         list[str] | None, Option("--class", metavar="NAME", help="Declares the classes. Repeatable.")
     ] = None
-    encoder: Annotated[str | None, Option(help="A Hugging Face model, a folder, or tfidf.")] = None
-    image_encoder: Annotated[str | None, Option(help="The model for pictures, where there are texts too.")] = None
+
+
+@dataclass(frozen=True)
+class DataFlags(ModelFlags, LabelFlags):
+    """How the data to learn from is read and encoded."""
+
+    encoder: Encoder = None
+    image_encoder: Annotated[
+        str | None, Option(metavar="MODEL", help="The model for pictures, where there are texts too.")
+    ] = None
 
     def read_labelled(self, path: Path) -> "Dataset":
         """As `read`, for a command that needs labels. Where the table has none, the likely cause is named."""
@@ -132,21 +141,3 @@ def with_flags(command: Callable[..., None]) -> Callable[..., None]:
     vars(spread)["__signature__"] = signature.replace(parameters=[*own, *shared])
     spread.__annotations__ = {parameter.name: parameter.annotation for parameter in (*own, *shared)}
     return spread
-
-
-def pairs(values: list[str] | None, flag: str) -> dict[str, str]:
-    if odd := [value for value in values or () if "=" not in value]:
-        raise InputError(f"{flag} got {odd[0]!r}. Write it as NAME=VALUE.")
-    return {name: setting for name, _, setting in (value.rpartition("=") for value in values or ())}
-
-
-def numbers(values: list[str] | None, flag: str) -> Any:
-    """None, one number, or numbers by class from `CLASS=NUMBER`."""
-    if not values:
-        return None
-    try:
-        if len(values) == 1 and "=" not in values[0]:
-            return float(values[0])
-        return {name: float(value) for name, value in pairs(values, flag).items()}
-    except ValueError:
-        raise InputError(f"{flag} got {' '.join(values)!r}. Pass one number, or CLASS=NUMBER for each class.") from None

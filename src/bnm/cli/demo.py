@@ -6,7 +6,7 @@ from typing import Annotated
 from typer import Option
 
 import bnm
-from bnm.cli.data import Seed
+from bnm.cli.flags import Seed
 from bnm.cli.terminal import say
 
 LABELS_PER_CLASS = 2
@@ -15,7 +15,7 @@ LABELS_PER_CLASS = 2
 def demo(
     out: Annotated[Path | None, Option(metavar="DIR", help="Write the run folder too.")] = None, seed: Seed = 0
 ) -> None:
-    """Label scikit-learn's digits from 2 labels a class, offline, and score that beside labels alone."""
+    """Label scikit-learn's digits from 2 labels a class, offline."""
     import numpy as np
     from sklearn.datasets import load_digits
     from sklearn.linear_model import LogisticRegression

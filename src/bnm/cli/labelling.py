@@ -8,7 +8,8 @@ from typing import TYPE_CHECKING, Annotated, Any
 from typer import Option
 
 import bnm
-from bnm.cli.data import Data, DataFlags, Precision, Seed, with_flags
+from bnm.cli.data import DataFlags, LabelFlags, with_flags
+from bnm.cli.flags import Count, Data, Open, Port, Precision, RunOut, Seed, Strategy
 from bnm.cli.running import write_folder
 from bnm.cli.terminal import progress_bars, say
 from bnm.errors import InputError
@@ -18,32 +19,34 @@ if TYPE_CHECKING:
     from bnm.io.store import Store
     from bnm.web.task import Task
 
-Port = Annotated[int, Option(help="The page's port on 127.0.0.1. By default, any free one.")]
-Open = Annotated[bool, Option("--open/--no-open", help="Open the page in a browser.")]
-
 
 @with_flags
 def label(
     data: Data,
     flags: DataFlags,
-    out: Annotated[Path, Option(metavar="DIR", help="The run folder that the page exports.")] = Path("bnm-run"),
-    strategy: Annotated[str, Option(help="How rows are chosen: coverage, margin, flqmi or random.")] = "coverage",
+    out: RunOut = Path("bnm-run"),
+    strategy: Strategy = "coverage",
     precision: Precision = 0.9,
     port: Port = 0,
     browser: Open = True,
     seed: Seed = 0,
 ) -> None:
-    """Label the rows that help most in a local page, and certify the result. Each answer is saved at once."""
+    """Label the rows that help most in a local page.
+
+    Each answer is saved at once. The page can certify the result, and export it to --out.
+    """
     from bnm import io
     from bnm.api import arguments, outputs
     from bnm.ask.strategies import STRATEGIES
+    from bnm.io.answers import with_store
     from bnm.web.rows import Rows
 
     arguments.one_of(strategy, "--strategy", tuple(STRATEGIES))
     arguments.share(precision, "--precision", ends=False)
     dataset, answers = _with_store(data, flags, create=True)
     io.check_out(out, [*dataset.inputs, answers.path], outputs.OPTIONAL)
-    encoding = {name: value for name, value in flags.arguments(dataset).items() if name not in ("y", "ids", "groups")}
+    encoding = {name: value for name, value in flags.arguments(dataset).items() if name != "ids"}
+    encoding["y"] = with_store(dataset.labels, answers, flags.options())
     with progress_bars() as progress:
         graph = bnm.build_graph(**encoding, seed=seed, earlier=out, progress=progress)
 
@@ -76,13 +79,13 @@ def open_page(task: "Task", answers: "Store", port: int, browser: bool) -> None:
 @with_flags
 def store(
     data: Data,
-    flags: DataFlags,
+    flags: LabelFlags,
     add: Annotated[
         list[Path] | None, Option(metavar="FILE", help="Import a labels file or a Label Studio export. Repeatable.")
     ] = None,
     out: Annotated[Path | None, Option(metavar="FILE", help="Write the labels, and who chose each row.")] = None,
 ) -> None:
-    """Say what the data's label store holds, import labels into it, or write them out as a table."""
+    """Show, add to or write out the data's label store."""
     import polars as pl
 
     from bnm import io
@@ -115,9 +118,9 @@ def store(
 @with_flags
 def studio(
     data: Data,
-    out: Annotated[Path, Option(metavar="FILE.json", help="The tasks. The config is written beside them, as .xml.")],
+    out: Annotated[Path, Option(metavar="FILE", help="The tasks, as .json. Their config goes beside them, as .xml.")],
     flags: DataFlags,
-    n: Annotated[int, Option("-n", "--n", min=1, help="How many suggested rows.")] = 100,
+    n: Count = 100,
     everything: Annotated[bool, Option("--all", help="Every unlabelled row, in the data's order.")] = False,
     seed: Seed = 0,
 ) -> None:
@@ -152,7 +155,7 @@ def studio(
     say("\n".join([*dataset.notes, f"Wrote {len(rows):,} tasks to {out}, and their labelling config to {config}."]))
 
 
-def _with_store(data: Path, flags: DataFlags, create: bool) -> tuple["Dataset", "Store"]:
+def _with_store(data: Path, flags: LabelFlags, create: bool) -> tuple["Dataset", "Store"]:
     """The data with the labels of its files alone, and its own store."""
     from bnm.datasets import is_split
     from bnm.io.answers import open_store

@@ -4,12 +4,13 @@ from dataclasses import asdict
 from pathlib import Path
 from typing import TYPE_CHECKING, Annotated, Any
 
-from typer import Argument, Option
+from typer import Option
 
 import bnm
 from bnm.cli import cluster
 from bnm.cli.cluster import SampleRows, Scheduler
-from bnm.cli.data import Data, DataFlags, FileFlags, Method, Precision, Priors, Seed, numbers, with_flags
+from bnm.cli.data import DataFlags, FileFlags, ModelFlags, with_flags
+from bnm.cli.flags import Data, Method, Precision, Priors, Run, RunOut, Seed, priors, threshold
 from bnm.cli.terminal import progress_bars, say
 from bnm.errors import InputError
 
@@ -25,7 +26,7 @@ Least = Annotated[list[str] | None, Option(metavar="[CLASS=]VALUE", help="Replac
 @with_flags
 def run(
     data: Data,
-    out: Annotated[Path, Option(metavar="DIR", help="The run folder. Only an earlier run's files are replaced.")],
+    out: RunOut,
     flags: DataFlags,
     scores: Scores = None,
     beside: Beside = False,
@@ -35,20 +36,27 @@ def run(
     min_confidence: Least = None,
     min_margin: Least = None,
     min_stability: Least = None,
-    cap: Annotated[float | None, Option(help="Accept at most this many times a class's labels.")] = None,
-    selection: Annotated[str | None, Option(help="cbst, crest, simis or cbst-adjust, in place of the gates.")] = None,
-    rounds: Annotated[int | None, Option(help="The most rounds, with logistic regression as the student.")] = None,
-    k: Annotated[int | None, Option(help="Neighbours of each row.")] = None,
+    cap: Annotated[
+        float | None, Option(metavar="TIMES", help="Accept at most this many times a class's labels.")
+    ] = None,
+    selection: Annotated[
+        str | None, Option(metavar="NAME", help="cbst, crest, simis or cbst-adjust, in place of the gates.")
+    ] = None,
+    rounds: Annotated[
+        int | None, Option(metavar="N", help="The most rounds, with logistic regression as the student.")
+    ] = None,
+    k: Annotated[int | None, Option(metavar="N", min=1, help="Neighbours of each row.")] = None,
     score_test: Annotated[bool, Option("--score-test", help="Score a split's test set too. Do it once.")] = False,
     seed: Seed = 0,
     scheduler: Scheduler = None,
     sample: SampleRows = None,
 ) -> None:
-    """Label every row, and mark the labels that are fit to train on."""
+    """Label every row, and mark the labels fit to train on."""
     settings: dict[str, Any] = {
-        "method": method, "precision": precision, "priors": numbers(prior, "--prior"),
-        "min_confidence": numbers(min_confidence, "--min-confidence"),
-        "min_margin": numbers(min_margin, "--min-margin"), "min_stability": numbers(min_stability, "--min-stability"),
+        "method": method, "precision": precision, "priors": priors(prior),
+        "min_confidence": threshold(min_confidence, "--min-confidence"),
+        "min_margin": threshold(min_margin, "--min-margin"),
+        "min_stability": threshold(min_stability, "--min-stability"),
         "cap": cap, "selection": selection, "rounds": rounds, "k": k, "seed": seed,
     }  # fmt: skip
     if scheduler is not None:
@@ -60,16 +68,20 @@ def run(
 
     from bnm import io
     from bnm.api import outputs
+    from bnm.api.certified_runs import CERTIFICATE
     from bnm.report.text import run_text
 
     dataset = flags.read(data) if scores else flags.read_labelled(data)
     beside_name = f"labelled{io.beside_suffix(dataset)}"
     io.check_out(out, [*dataset.inputs, *filter(None, [scores])], [*outputs.OPTIONAL, *[beside_name] * beside])
+    was_certified = (out / CERTIFICATE).exists()
     with progress_bars() as progress:
         settings |= {"scores": _scores(scores, dataset, flags), "earlier": out, "progress": progress}
         result = bnm.run(**flags.arguments(dataset), **settings)
         summary = write_folder(result, dataset, flags, out, beside_name if beside else None, score_test)
     say(f"{run_text(summary)}\n\nWrote {out}.")
+    if was_certified and not (out / CERTIFICATE).exists():
+        say(f"The earlier run's certificate went with its predictions. To audit these, run: bnm certify {out} {data}")
 
 
 def write_folder(
@@ -103,10 +115,10 @@ def write_folder(
 
 @with_flags
 def predict(
-    model: Annotated[Path, Argument(metavar="DIR", help="A run folder.")],
+    model: Run,
     data: Data,
     out: Annotated[Path, Option(metavar="FILE", help="The table to write, by its suffix; a folder for --scheduler.")],
-    flags: FileFlags,
+    flags: ModelFlags,
     scores: Scores = None,
     beside: Beside = False,
     scheduler: Scheduler = None,

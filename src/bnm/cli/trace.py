@@ -5,35 +5,35 @@ from typing import Annotated
 
 from typer import Option
 
-from bnm.cli.data import Seed
-from bnm.cli.labelling import Open, Port, open_page
+from bnm.cli.flags import Count, DateFormat, Encoding, Open, Port, RunOut, Seed, StoreFile, Strategy
+from bnm.cli.labelling import open_page
 from bnm.cli.terminal import progress_bars, say
 from bnm.errors import InputError
 
 
 def trace(
     issues: Annotated[Path, Option(metavar="FILE", help="A table, Jira's CSV export, or `gh issue list --json`.")],
-    out: Annotated[Path, Option(metavar="DIR", help="For links.csv, summary.json and report.html.")],
+    out: RunOut,
     commits: Annotated[Path | None, Option(metavar="FILE", help="A table of sha,message,author,date,files.")] = None,
     repo: Annotated[Path | None, Option(metavar="DIR", help="A git clone, in place of --commits.")] = None,
     links: Annotated[
         list[Path] | None, Option(metavar="FILE", help="Known issue_id,sha, or a filled-in sheet. Repeatable.")
     ] = None,
-    window: Annotated[float | None, Option(metavar="DAYS", help="After an issue's closing.  [default: 60]")] = None,
+    window: Annotated[
+        float | None, Option(metavar="DAYS", help="How long after an issue's closing commits count.  [default: 60]")
+    ] = None,
     selection: Annotated[
         str | None,
-        Option(help="cbst-adjust, cbst, crest, simis, or none for no pseudo-labels.  [default: simis]"),
+        Option(metavar="NAME", help="cbst, crest, simis or cbst-adjust; none for no pseudo-labels.  [default: simis]"),
     ] = None,
-    rounds: Annotated[int | None, Option(help="Of pseudo-labelling.  [default: 4]")] = None,
+    rounds: Annotated[int | None, Option(metavar="N", help="Rounds of pseudo-labelling.  [default: 4]")] = None,
     suggest: Annotated[Path | None, Option(metavar="FILE", help="Also write a sheet of pairs to answer.")] = None,
-    n: Annotated[int, Option("-n", "--n", min=1, help="Pairs on that sheet.")] = 20,
+    n: Count = 20,
     page: Annotated[bool, Option("--page", help="Then ask about pairs in a local page.")] = False,
-    strategy: Annotated[str | None, Option(help="margin, flqmi, coverage or random.  [default: margin]")] = None,
-    store: Annotated[
-        Path | None, Option(metavar="FILE", help="The page's answers, or none.  [default: beside the issues]")
-    ] = None,
-    encoding: Annotated[str | None, Option(help="Of text that is not UTF-8, such as gbk.")] = None,
-    date_format: Annotated[str | None, Option(help="Such as %d/%m/%Y.")] = None,
+    strategy: Strategy = "margin",
+    store: StoreFile = None,
+    encoding: Encoding = None,
+    date_format: DateFormat = None,
     port: Port = 0,
     browser: Open = True,
     seed: Seed = 0,
@@ -41,15 +41,16 @@ def trace(
     """Find the issue of each commit that does not name it."""
     from bnm import io
     from bnm.api.arguments import one_of
+    from bnm.api.certificate import counted
     from bnm.ask.strategies import STRATEGIES
     from bnm.io.sheets import check_sheet_out
     from bnm.io.store import Store, store_path
-    from bnm.trace import candidates, learning, linking, outputs, review
+    from bnm.trace import candidates, learning, linking, outputs
     from bnm.trace.project import read_project
 
     chosen = None if selection == "none" else selection or learning.DEFAULT_SELECTION
     settings = linking.Settings.checked(chosen, learning.ROUNDS if rounds is None else rounds, seed)
-    strategy = one_of(strategy or review.DEFAULT_STRATEGY, "--strategy", tuple(STRATEGIES))
+    one_of(strategy, "--strategy", tuple(STRATEGIES))
     options = io.ReadOptions(encoding=encoding, date_format=date_format)
     # The label's name keeps these answers apart from those of `bnm label` on the same issues.
     kept = store_path(issues, io.ReadOptions(store=store, label="links"))
@@ -73,7 +74,8 @@ def trace(
     say(f"{outputs.summary_text(summary)}\n\nWrote {out}.")
     if suggest is not None:
         io.write_table(sheet := found.suggest(n, strategy), suggest)
-        say(f"Wrote {len(sheet):,} pairs to {suggest}. Fill in its label column with yes or no, and add it as --links.")
+        then = "Fill in its label column with yes or no, then pass it as --links."
+        say(f"Wrote {counted(len(sheet), 'pair')} to {suggest}. {then}")
     if page:
         from bnm.web.pairs import PairTask
 

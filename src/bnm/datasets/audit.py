@@ -15,7 +15,7 @@ from bnm.datasets.findings import ERROR, LEAK, LEVELS, NOTE, WARNING, Finding
 from bnm.datasets.index import CLASS_NAMES, index_files, load_split
 from bnm.datasets.pages import render
 from bnm.datasets.parts import CLASSIFICATION, SUBSETS, SourceOptions
-from bnm.datasets.request import DUPLICATES
+from bnm.datasets.request import check_duplicates
 from bnm.datasets.shift import Shift, measure_shift
 from bnm.datasets.source import MAIN, Source, listed_source, read_source, reopen, with_values
 from bnm.datasets.subsets import Split, Subset, memberships
@@ -84,8 +84,7 @@ def audit_split(
 ) -> Audit:
     """Audit index files, subset folders or a table with a `split` column. `data` takes the place of its source."""
     options = options or SourceOptions()
-    if duplicates not in (None, *DUPLICATES):
-        raise InputError(f"--duplicates must be one of {', '.join(DUPLICATES)}, not {duplicates!r}.")
+    check_duplicates(duplicates)
     split, damage = (target, []) if isinstance(target, Split) else _load(Path(target), options)
     lines = memberships(split)
     found, measured = [*checks.check_lists(split, lines, damage), *checks.check_paths(split)], None
@@ -130,7 +129,7 @@ def audit_split(
 
 def _load(path: Path, options: SourceOptions) -> tuple[Split, list[str]]:
     if not path.exists():
-        raise InputError(f"{path} does not exist.")
+        raise InputError(f"Cannot read {path}: No such file or directory.")
     if path in index_files(path.parent).values():
         raise InputError(f"{path} is one list of a split. Name its folder, {path.parent}.")
     if index_files(path) or any(map(index_files, path.glob("*/"))):

@@ -30,6 +30,8 @@ def read_coco(path: Path, options: SourceOptions) -> Part | None:
         return None
     try:
         return _part(document, path, options)
+    except UnicodeEncodeError as error:  # JSON can escape half of a surrogate pair, which no text can hold.
+        raise InputError(f"{path} holds {error.object!a}, which is not valid Unicode. Mend that name.") from None
     except (KeyError, TypeError, AttributeError) as error:
         raise InputError(
             f"{path} is not whole COCO ({error!r}): images need an id and a file_name, categories an id and a name, "

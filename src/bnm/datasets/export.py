@@ -30,10 +30,10 @@ NOT_A_FOLDER = re.compile(r'[\\/:*?"<>|\x00-\x1f]|^\.|[. ]$')
 def export(split: Split, layout: str, out: Path, data: Any = None) -> list[Path]:
     """Write a `layout` and return its top entries. `out` is a new file for "csv", and otherwise a folder."""
     if layout not in ("csv", *WRITERS):
-        raise InputError(f"--format must be one of csv, {', '.join(WRITERS)}, not {layout!r}.")
+        raise InputError(f"--format is {layout!r}. Choose one of 'csv', {', '.join(map(repr, WRITERS))}.")
     if layout == "csv":
         if out.exists():
-            raise InputError(f"{out} exists. Move it, or choose another --out.")
+            raise InputError(f"{out.absolute().parent} already holds {out.name!r}. Move it, or choose another --out.")
         refuse_inside(out, [Path(split.header[MAIN])] if MAIN in split.header else [])
         names = pl.Series([*split.classes, None], dtype=pl.String)
         lines = memberships(split)

@@ -24,10 +24,11 @@ from bnm.io.tables import read_table
 from bnm.progress import Progress, silent
 
 
-def read_additions(path: Path, reveal: bool) -> pl.DataFrame:
+def read_additions(path: Path, reveal: bool, options: ReadOptions | None = None) -> pl.DataFrame:
     """A table's `id` and `label`. If it has a label column, rows with none are passed over, unless to `reveal`."""
-    frame = read_table(path, ReadOptions()).frame
-    key, label = (find_column(frame.columns, role, None, path.name) for role in ("id", "label"))
+    options = options or ReadOptions()
+    frame = read_table(path, ReadOptions(encoding=options.other_encoding)).frame
+    key, label = (find_column(frame.columns, role, getattr(options, role), path.name) for role in ("id", "label"))
     if key is None or (label is None and frame.width > 1 and not reveal):
         raise InputError(
             f"{path} needs the columns id and label, but has {first_few(frame.columns)}. With only ids, or with "
@@ -53,7 +54,7 @@ def grow(
     """The next version, with the rows `id` of `additions` labelled. A null `label` is taken from the source."""
     version = int(split.header.get("version", "1")) + 1
     if out is None and split.folder:
-        here = split.folder.resolve()
+        here = split.folder.resolve() if split.folder.name in ("", "..") else split.folder
         out = here.with_name(f"{re.sub(r'-v[0-9]+$', '', here.name)}-v{version}")
     if out:
         refuse_inside(out, source.paths.values())

@@ -5,7 +5,7 @@ from fractions import Fraction
 from numbers import Integral, Real
 from typing import Any
 
-from bnm.errors import InputError
+from bnm.errors import InputError, first_few
 
 VAL, TEST = 0.1, 0.2
 DUPLICATES = ("near", "exact", "none")
@@ -52,7 +52,7 @@ class Request:
     def checked(self) -> "Request":
         """This request with its preset filled in, once it is known to make sense."""
         if self.preset is not None and self.preset not in PRESETS:
-            raise InputError(f"--preset {self.preset!r} is unknown. Choose from {', '.join(PRESETS)}.")
+            raise InputError(f"--preset is {self.preset!r}. Choose one of {', '.join(map(repr, PRESETS))}.")
         fixed = PRESETS.get(self.preset or "", {})
         for key, value in fixed.items():
             given = getattr(self, key)
@@ -76,10 +76,14 @@ class Request:
         for key, size in (("val", request.val), ("test", request.test)):
             if size is not None and not (isinstance(size, Real) and (0 <= size < 1 or (size > 1 and size % 1 == 0))):
                 raise InputError(f"--{key} must be a share under 1, as 0.1, or a number of rows from 2, not {size!r}.")
-        if request.duplicates not in (None, *DUPLICATES):
-            raise InputError(f"--duplicates must be one of {', '.join(DUPLICATES)}, not {request.duplicates!r}.")
+        check_duplicates(request.duplicates)
         seeds = tuple(dict.fromkeys(request.seed)) or (0,)
         return replace(request, duplicates=request.duplicates or DUPLICATES[0], seed=seeds)
+
+
+def check_duplicates(kind: str | None) -> None:
+    if kind not in (None, *DUPLICATES):
+        raise InputError(f"--duplicates is {kind!r}. Choose one of {first_few(DUPLICATES)}.")
 
 
 def share_of(share: float, total: int) -> int:

@@ -23,6 +23,7 @@ from bnm.errors import InputError, first_few
 from bnm.io import ReadOptions
 from bnm.io.cells import as_text, rows_where
 from bnm.io.label_files import positions_of
+from bnm.io.store import NO_STORE
 
 MAIN = "source"
 
@@ -140,11 +141,13 @@ def read_source(inputs: Mapping[str, Any], options: SourceOptions, y: Any = None
     Each is a path, rows in memory, a pair `(X, y)` or a data set with `targets`. With `repeats`, ids need not differ.
     """
     if options.task not in (None, *LAYOUT):
-        raise InputError(f"--task must be {' or '.join(LAYOUT)}, not {options.task!r}.")
+        raise InputError(f"--task is {options.task!r}. Choose one of {first_few(LAYOUT)}.")
     parts: dict[str, Part] = {}
     paths = {}
     for key, data in inputs.items():
-        own = options if key == MAIN else replace(options, read=replace(options.read, labels=()), images=None)
+        # Files of labels and a named store are about the main part's rows.
+        apart = replace(options.read, labels=(), store=None if _named_store(options) else options.read.store)
+        own = options if key == MAIN else replace(options, read=apart, images=None)
         own = replace(own, pool=key == "unlabeled")
         if isinstance(data, str | Path):
             if key == MAIN and y is not None:
@@ -265,11 +268,17 @@ def _set_options(options: SourceOptions) -> dict[str, Any]:
     plain = asdict(options)
     plain["images"] = plain["images"] and str(Path(plain["images"]).absolute())
     plain["read"]["labels"] = [str(Path(path).absolute()) for path in plain["read"]["labels"]]
+    if store := options.read.store:
+        plain["read"]["store"] = str(Path(store).absolute()) if _named_store(options) else NO_STORE
     usual = asdict(ReadOptions())
     plain["read"] = {
         key: value for key, value in plain["read"].items() if value or (value, usual[key]) == (False, None)
     }
     return {key: value for key, value in plain.items() if value}
+
+
+def _named_store(options: SourceOptions) -> bool:
+    return str(options.read.store or NO_STORE).lower() != NO_STORE
 
 
 def _heading(key: str) -> str:
@@ -282,7 +291,7 @@ def _is_plain_folder(data: Any) -> bool:
 
 def _read_place(path: Path, options: SourceOptions) -> Part:
     if not path.exists():
-        raise InputError(f"{path} does not exist.")
+        raise InputError(f"Cannot read {path}: No such file or directory.")
     if path.is_dir() and (root := voc_root(path)):
         return read_voc(root, options)
     if path.suffix.lower() == ".json" and (part := read_coco(path, options)):

@@ -47,7 +47,7 @@ class SplitDataset(torch.utils.data.Dataset):
     ) -> None:
         split = read_split(split)
         if subset not in SUBSETS:
-            raise InputError(f"subset must be one of {', '.join(SUBSETS)}, not {subset!r}.")
+            raise InputError(f"subset is {subset!r}. Choose one of {', '.join(map(repr, SUBSETS))}.")
         if split.task != CLASSIFICATION:
             raise InputError(f"This split is for {split.task}. Export it as coco or voc for that task's own loaders.")
         own, source = split.subsets[subset], rows_of(split, data)

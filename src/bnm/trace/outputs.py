@@ -7,6 +7,7 @@ from typing import Any
 
 import polars as pl
 
+from bnm.api.certificate import counted
 from bnm.io.runs import check_out, replacing_run
 from bnm.io.write import write_table
 from bnm.report.html import environment
@@ -54,9 +55,10 @@ def summary_text(summary: dict[str, Any]) -> str:
 def _sentences(summary: dict[str, Any]) -> list[str]:
     counts, known, candidates = summary["counts"], summary["known"], summary["candidates"]
     return [
-        f"Accepted {counts['accepted']:,} new links; {counts['uncertain']:,} commits have only an uncertain one.",
-        f"{summary['issues']:,} issues, {summary['commits']:,} commits and {counts['given']:,} known links. Keys in "
-        f"messages gave {known['from_keys']:,}.",
+        f"Accepted {counted(counts['accepted'], 'new link')}. Commits with only an uncertain one: "
+        f"{counts['uncertain']:,}.",
+        f"{counted(summary['issues'], 'issue')}, {counted(summary['commits'], 'commit')} and "
+        f"{counted(counts['given'], 'known link')}. Keys in messages gave {known['from_keys']:,}.",
         f"The window ends {candidates['window']:g} days after closing. Known links outside it: "
         f"{known['outside_window']:,}. Commits with no candidate: {candidates['commits_without']:,}.",
     ]
