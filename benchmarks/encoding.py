@@ -14,7 +14,7 @@ import subprocess
 import sys
 import tempfile
 import time
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Iterator, Sequence
 from contextlib import redirect_stdout
 from functools import cache
 from pathlib import Path
@@ -36,6 +36,8 @@ UNCACHED = EncodeOptions(cache=False)
 ROUNDS = 2
 # Rows sampled from each file of texts, and draws of labels among them.
 RAW_TEXTS, DRAWS = 1_500, 3
+# Labels a class in a mixed table, and how often they are drawn: fewer labels vary more.
+MIXED_DRAWS = {4: 8, 16: 3}
 
 
 def reference_text_vectors(texts: Sequence[str], model: str = ENGLISH_REFERENCE) -> np.ndarray:
@@ -139,9 +141,9 @@ def raw_pictures(data: Path) -> None:
         raw_against_reference("pictures", folder / "photos", reference_picture_vectors(paths), truth)
 
 
-def drawn_labels(truth: pl.Series, seed: int) -> pl.Series:
-    """Four labels of each class, and null in the other rows."""
-    given = pl.when(pl.int_range(pl.len()).shuffle(seed).over("label") < 4).then("label")
+def drawn_labels(truth: pl.Series, seed: int, each: int = 4) -> pl.Series:
+    """`each` labels of each class, and null in the other rows."""
+    given = pl.when(pl.int_range(pl.len()).shuffle(seed).over("label") < each).then("label")
     return pl.DataFrame({"label": truth}).select(given).to_series()
 
 
@@ -191,36 +193,71 @@ def memory(data: Path) -> None:
         fit_encoder(paths, UNCACHED, report)
 
 
-def mixed(data: Path) -> None:
-    """`bnm.run` on 2,000 rows with 4 labels a class, when part of a table tells the class and the rest is noise."""
-    rng, n = np.random.default_rng(0), 2_000
+def mixed_tables(data: Path, n: int = 2_000) -> Iterator[tuple[str, pl.DataFrame, np.ndarray, bool]]:
+    """Each table's name, its rows with a text's vectors in `v`, their classes, and whether an option names `v`."""
+    rng = np.random.default_rng(1)
 
-    def sample(name: str) -> tuple[np.ndarray, np.ndarray]:
+    def sample(name: str, like: np.ndarray | None = None) -> tuple[np.ndarray, np.ndarray]:
+        """Random rows; or for each c in `like`, one of the set's c-th commonest class."""
         with np.load(data / "sets" / f"{name}.npz") as file:
-            rows = rng.permutation(len(file["y"]))[:n]
-            return file["X"][rows].astype(np.float32), file["y"][rows]
+            X, y = file["X"], file["y"]
+        rows = rng.permutation(len(y))[:n]
+        if like is not None:
+            for c, own in enumerate(np.argsort(-np.bincount(y))[: like.max() + 1]):
+                rows[like == c] = np.resize(rng.permutation(np.flatnonzero(y == own)), (like == c).sum())
+        return X[rows].astype(np.float32), y[rows]
 
-    def accuracy(columns: dict[str, Any], y: np.ndarray, **use: str) -> str:
-        right = []
-        for seed in range(DRAWS):
-            given = drawn_labels(pl.Series(y), seed)
-            guesses = bnm.run(pl.DataFrame(columns), given, use=use).labels
-            right.append((guesses == y)[given.is_null().to_numpy()].mean())
-        return f"{100 * np.mean(right):.1f}"
+    def table(text: np.ndarray, numbers: np.ndarray) -> pl.DataFrame:
+        return pl.DataFrame({"v": text} | {f"f{j}": column for j, column in enumerate(numbers.T)})
 
-    noise = {"amount": rng.lognormal(size=n), "size": rng.normal(size=n)}
-    noise |= {"team": rng.choice(list("abc"), n), "town": rng.choice(list("abcdefgh"), n)}
-    noise["day"] = np.datetime64("2020-01-01") + rng.integers(0, 2_000, n).astype("timedelta64[D]")
-    for name in ("agnews", "stackoverflow"):
-        text, y = sample(name)
-        text /= np.linalg.norm(text, axis=1, keepdims=True)
-        print(f"{name}: alone {accuracy({'v': text}, y)}, with 5 noise columns {accuracy({'v': text} | noise, y)}")
-        print(f"{name}: with that text named by an option {accuracy({'v': text} | noise, y, v='vector')}")
-    for name in ("satellite", "spambase"):
-        table, y = sample(name)
-        numbers = {f"f{j}": column for j, column in enumerate(table.T)}
-        print(f"{name}: alone {accuracy(numbers, y)}, with an unrelated text {accuracy(numbers | {'v': text}, y)}")
-        print(f"{name}: with that text named by an option {accuracy(numbers | {'v': text}, y, v='vector')}")
+    def mostly(values: np.ndarray, share: float) -> np.ndarray:
+        return np.char.add("c", np.where(rng.random(n) < share, values, rng.permutation(values)).astype(str))
+
+    tier, region = rng.integers(0, 3, n), rng.integers(0, 5, n)
+    ticket = {"plan": mostly(tier, 1), "priority": mostly(tier, 0.7), "amount": rng.lognormal(1.5 * tier, 0.6)}
+    ticket |= {"region": mostly(region, 1), "currency": mostly(region // 2, 1)}
+    ticket["day"] = np.datetime64("2020-01-01") + rng.integers(0, 2_000, n).astype("timedelta64[D]")
+    (news, topic), (land, soil), (mail, spam) = sample("agnews"), sample("satellite"), sample("spambase")
+    (asked, intent), (said, mood) = sample("trec"), sample("sst2")
+    first, second = rng.integers(0, 2, (2, n))
+    halves = table(sample("agnews", first)[0], sample("satellite", second)[0])
+    yield "agnews text, unrelated satellite numbers", table(news, land), topic, False
+    yield "agnews text, ticket columns", pl.DataFrame({"v": news} | ticket), topic, False
+    yield "trec text, ticket columns", pl.DataFrame({"v": asked} | ticket), intent, True
+    yield "satellite numbers, unrelated text", table(news, land), soil, False
+    yield "satellite numbers, unrelated text", table(news, land), soil, True
+    yield "spambase numbers, unrelated text", table(news, mail), spam, True
+    yield "both: agnews, satellite", table(news, sample("satellite", topic)[0]), topic, True
+    yield "both: sst2, spambase", table(said, sample("spambase", mood)[0]), mood, True
+    yield "both: agnews, a queue", pl.DataFrame({"v": news, "queue": mostly(topic, 0.6)} | ticket), topic, True
+    yield "each tells half", halves, 2 * first + second, True
+    yield "only together", halves, first ^ second, True
+    yield "agnews text alone", pl.DataFrame({"v": news}), topic, False
+    yield "trec text alone", pl.DataFrame({"v": asked}), intent, False
+    yield "satellite numbers alone", table(news, land).drop("v"), soil, False
+    yield "spambase numbers alone", table(news, mail).drop("v"), spam, False
+
+
+def mixed(data: Path) -> None:
+    """`bnm.run` on mixed tables: with the usual weights, and with those that the labels choose."""
+    for name, frame, y, named in mixed_tables(data):
+        use = {"v": "vector"} if named else {}
+        usual = bnm.build_graph(frame, use=use)
+        for each, draws in MIXED_DRAWS.items():
+            found, turned = [], 0
+            for seed in range(draws):
+                given = drawn_labels(pl.Series(y), seed, each)
+                before = after = bnm.run(None, given, usual)
+                if (graph := usual.weighed(before._problem.codes, None)).encoder is not usual.encoder:
+                    after, turned = bnm.run(None, given, graph), turned + 1
+                right = [(run.labels == y)[given.is_null().to_numpy()].mean() for run in (before, after)]
+                found.append([*right, *(getattr(run.estimate.accuracy, "value", np.nan) for run in (before, after))])
+            means = 100 * np.nanmean(found, axis=0)
+            print(
+                f"{name}{' (named)' * named}, {each} a class: {means[0]:.1f} to {means[1]:.1f}; the run's estimate "
+                f"{means[2]:.1f} to {means[3]:.1f}; turned down in {turned} of {draws}",
+                flush=True,
+            )
 
 
 if __name__ == "__main__":

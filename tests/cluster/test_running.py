@@ -68,6 +68,12 @@ def test_with_every_row_in_the_sample_the_outputs_are_one_machines(dask, data, s
     assert one["counts"] == many["counts"]
     assert_same(*(pl.DataFrame(summary["classes"]).drop("thresholds") for summary in (one, many)))
 
+    code, printed = command("certify many")
+    assert code and "written with --scheduler" in printed and "polars.read_parquet('many/predictions')" in printed
+    rows = pl.read_parquet("many/predictions")
+    truth = dict(zip(csv("one/predictions.csv")["id"], data.truth, strict=True))
+    assert bnm.certify(rows, lambda asked: [truth[name] for name in rows["id"].gather(asked)]).certified
+
     assert command("predict many shards --out new.csv")[0] == 0
     code, printed = command(f"predict many shards --out new --scheduler {dask.address}")
     assert code == 0 and "900 rows" in printed
@@ -133,9 +139,11 @@ def test_workers_encode_the_texts(dask, data, shard, monkeypatch):
     says = {"cat": "my kitten purrs", "dog": "the puppy barks", "emu": "a large flightless bird"}
     truth, stages = data.truth[:120], set()
     texts = [f"{says[name]} on day {row}" for row, name in enumerate(truth)]
-    folder = shard(pl.DataFrame({"text": texts, "label": [*truth[:12], *[None] * 108]}))
+    noise = {f"x{axis}": np.arange(120) % 5 * 9 + np.random.default_rng(axis).normal(size=120) for axis in range(20)}
+    folder = shard(pl.DataFrame({"text": texts, "label": [*truth[:12], *[None] * 108]} | noise))
     done = bnm.run_shards(folder, "out", dask.client, sample=60, progress=lambda stage, *_: stages.add(stage))
     assert "Encoding the sample" in stages and done.scan().collect()["label"].to_list() == truth.tolist()
+    assert "less of 'x0'" in " ".join(done.summary["notes"])
 
 
 def test_a_local_cluster_listens_on_this_machine_alone_and_ends_with_the_run(dask, data, shard):

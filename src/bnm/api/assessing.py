@@ -110,13 +110,18 @@ def _units(*keys: np.ndarray) -> np.ndarray:
 
 
 def _trial(problem: Problem, settings: Settings, method: str, held: np.ndarray, out: np.ndarray) -> Trial:
-    """Fit without the rows that are `out`, and guess those `held`. A ready-made graph can only hide their labels."""
+    """Fit without the rows that are `out`, and guess those `held`. A ready-made graph can only hide their labels.
+
+    Weights that labels chose are chosen again, so that the rows that are out have no say.
+    """
     graph, encoded = problem.graph, problem.graph.encoded
     if graph.edges is None and encoded is not None:
-        graph = replace(graph, encoded=replace(encoded, usable=encoded.usable & ~out), progress=silent)
+        graph = replace(graph, encoded=replace(encoded, usable=encoded.usable & ~out), reused=None, progress=silent)
+        if graph.saw_labels:
+            graph = graph.weighed(problem.codes, problem.groups)
     result = solve(replace(problem, graph=graph, codes=np.where(out, -1, problem.codes)), settings, method)
-    if graph.edges is None and encoded is not None:
-        ours, alone = _guesses(result, encoded.vectors[held])
+    if graph.edges is None and graph.encoded is not None:
+        ours, alone = _guesses(result, graph.encoded.vectors[held])
     else:
         ours, alone = result.proba[held].argmax(axis=1), _alone(result, graph.core.atlas.Z[held])
     pool = result.proba[graph.usable & (problem.codes < 0)]

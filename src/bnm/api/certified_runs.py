@@ -36,7 +36,14 @@ VOID = "This folder's earlier audit is void, since the predictions have changed.
 def read_predictions(folder: Path) -> pl.DataFrame:
     """A run folder's predictions, for an `Audit`."""
     path = folder / "predictions.csv"
-    if (summary := read_summary(folder)) is None or not path.is_file():
+    summary = read_summary(folder)
+    if summary is not None and "cluster" in summary:
+        raise InputError(
+            f"{folder} was written with --scheduler, and an audit by sheet needs one predictions.csv, not shards. Run "
+            f"without --scheduler; or, in Python, pass polars.read_parquet({str(folder / 'predictions')!r}) to "
+            "bnm.certify."
+        )
+    if summary is None or not path.is_file():
         raise InputError(f"{folder} is no run folder. Name the folder that `bnm run` wrote.")
     try:
         table = prediction_table(read_table(path, ReadOptions(separator=",", header=True)).frame.select(COLUMNS))

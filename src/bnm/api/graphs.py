@@ -10,8 +10,9 @@ import scipy.sparse as sp
 
 from bnm.api.arguments import whole_number
 from bnm.api.frames import count_rows, split_frame, take_rows
+from bnm.api.groups import checked_groups
 from bnm.api.reuse import earlier_graph, source_key
-from bnm.encode import Encoded, EncodeOptions, Encoder, fit_encoder
+from bnm.encode import Encoded, EncodeOptions, Encoder, fit_encoder, with_weights
 from bnm.encode.arrays import checked_matrix
 from bnm.errors import InputError
 from bnm.graph import build
@@ -19,6 +20,8 @@ from bnm.graph.device import torch_device
 from bnm.graph.neighbors import search
 from bnm.graph.space import fit_space
 from bnm.graph.threads import serial
+from bnm.io.labels import Labels, parse_labels
+from bnm.learn.relevance import part_weights
 from bnm.progress import Progress, silent
 
 # Rows of X that are compared with a graph's, to tell that it was built from them.
@@ -43,6 +46,8 @@ class Graph:
     """Of the rows and settings, if a later run is to know them again."""
     reused: build.Graph | None = None
     """An earlier run's neighbours."""
+    saw_labels: bool = False
+    """Whether labels chose the weights of a mixed table's parts."""
 
     def __len__(self) -> int:
         return len(self.usable)
@@ -71,6 +76,22 @@ class Graph:
             return self.reused
         return build.from_rows(data.vectors, data.usable, rng, data.kind, self.k, self.progress, self.device)
 
+    @property
+    def notes(self) -> tuple[str, ...]:
+        data = self.encoded
+        return () if data is None else (*(data.parts.notes if data.parts else ()), *data.notes)
+
+    def weighed(self, codes: np.ndarray, groups: np.ndarray | None) -> "Graph":
+        """This graph, with any part of a mixed table turned down that the labels `codes` speak against."""
+        encoder, data = self.encoder, self.encoded
+        if self.edges is not None or encoder is None or data is None or data.parts is None:
+            return self
+        rng, parts = np.random.default_rng(self.seed), data.parts
+        weights = part_weights(data.vectors, data.usable, parts.of_feature, parts.weights, codes, groups, rng)
+        if tuple(weights) != parts.weights:
+            encoder, data = with_weights(encoder, data, weights)
+        return replace(self, encoder=encoder, encoded=data, key=None, reused=None, saw_labels=True)
+
     def reusing(self, folder: str | Path) -> "Graph":
         """This graph, with the neighbours that the run in `folder` found, if that was on the same rows."""
         if self.edges is not None or self.encoded is None or "core" in vars(self):
@@ -88,6 +109,8 @@ def build_graph(
     X: Any,
     seed: int = 0,
     *,
+    y: Any = None,
+    groups: Any = None,
     edges: Any = None,
     k: int | None = None,
     earlier: str | Path | None = None,
@@ -97,10 +120,17 @@ def build_graph(
     """Encode the rows of `X` and find their neighbours: the costly part of a run, to pass as `graph=`.
 
     `edges` is a ready-made matrix (rows, rows) of non-negative weights; `X` may then be None. `encoding` takes the
-    fields of `EncodeOptions`. `earlier` is as for `run`.
+    fields of `EncodeOptions`. `earlier`, `y` and `groups` are as for `run`; the last two serve only to weigh the parts
+    of a mixed table, as `run` would.
     """
     options = encoding_options(encoding)
-    graph = graph_for(split_frame(X, None, options.features).features, edges, seed, k, options, progress)
+    columns = split_frame(X, y, options.features)
+    graph = graph_for(columns.features, edges, seed, k, options, progress)
+    if y is not None:
+        codes = (y if isinstance(y, Labels) else parse_labels(columns.y)).codes
+        if len(codes) != len(graph):
+            raise InputError(f"X has {len(graph):,} rows, but y has {len(codes):,} labels. Pass one for each row.")
+        graph = graph.weighed(codes, checked_groups(groups, len(codes), len(codes)))
     if earlier is not None:
         graph = graph.reusing(earlier)
     graph.core  # noqa: B018 - built now, so that the cost falls here

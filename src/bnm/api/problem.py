@@ -7,6 +7,7 @@ import numpy as np
 
 from bnm.api.frames import count_rows, split_frame, stack_rows
 from bnm.api.graphs import Graph, encoding_options, graph_for
+from bnm.api.groups import checked_groups
 from bnm.errors import InputError, first_few
 from bnm.io.labels import Labels, parse_labels
 from bnm.io.limits import machine_memory
@@ -74,13 +75,14 @@ def pose(
         codes = np.concatenate([codes, np.full(count_rows(X) - rows, -1)])
         found = None if found is None or more.ids is None else np.concatenate([found, more.ids])
     ids = checked_ids(found, "The id column of X", len(codes)) if ids is None else checked_ids(ids, "ids", len(codes))
-    if groups is not None:
-        groups = _checked_groups(groups, len(codes), rows)
+    groups = checked_groups(groups, len(codes), rows)
     if need_labels:
         require_two_classes(codes, y.classes)
     check_memory(len(codes), len(y.classes), int((codes >= 0).sum()))
     built = graph_for(X, graph, seed, k, options, progress)
-    problem = Problem(built, codes, y.classes, ids, groups, (*y.notes, *(built.encoded.notes if built.encoded else ())))
+    if graph is None:
+        built = built.weighed(codes, groups)
+    problem = Problem(built, codes, y.classes, ids, groups, (*y.notes, *built.notes))
     if need_labels:
         require_two_classes(problem.usable_codes, y.classes, " on rows with something in them")
     return problem
@@ -123,16 +125,3 @@ def checked_ids(ids: Any, name: str, rows: int) -> Any:
             f"{first_few(repeated.arg_true())}). Give each row its own id."
         )
     return column.alias("id")
-
-
-def _checked_groups(groups: Any, rows: int, labelled_rows: int) -> np.ndarray:
-    """Group numbers. A row with no group is a group of its own."""
-    values = groups.to_list() if hasattr(groups, "to_list") else list(groups)
-    if len(values) not in (rows, labelled_rows):
-        raise InputError(f"groups has {len(values):,} values for {rows:,} rows. Pass one for each row.")
-    seen: dict[Any, int] = {}
-    numbers = np.arange(rows)
-    for row, value in enumerate(values):
-        if value is not None and value == value:
-            numbers[row] = seen.setdefault(value, row)
-    return numbers

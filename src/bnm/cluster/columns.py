@@ -8,7 +8,7 @@ import polars as pl
 from bnm.cluster.shards import Piece, Shard
 from bnm.errors import InputError
 from bnm.io.cells import as_text, rows_where
-from bnm.io.dataset import Dataset, _as_earlier, _assemble, _is_ignored
+from bnm.io.dataset import Dataset, as_earlier, assemble, is_ignored
 from bnm.io.header import find_column, matching
 from bnm.io.label_files import given_labels
 from bnm.io.options import ReadOptions
@@ -29,10 +29,10 @@ class Columns:
     @classmethod
     def of(cls, shards: list[Shard], options: ReadOptions) -> "Columns":
         folder, names = shards[0].path.parent, list(shards[0].schema)
-        flags = _as_earlier(options, names)
+        flags = as_earlier(options, names)
         key = find_column(names, "id", flags.id, folder.name)
         label = find_column(names, "label", flags.label, folder.name, required=not flags.labels)
-        ignored = key and not flags.id and _is_ignored(key, flags)
+        ignored = key and not flags.id and is_ignored(key, flags)
         # A flag that no column answers to names one of a labels file.
         return cls(
             folder, None if ignored else key, label if matching(names, flags.label or str(label)) else None, options
@@ -60,4 +60,4 @@ class Columns:
         """Some rows' features. What their labels mean depends on all shards, so those are left out."""
         options = replace(self.options, labels=(), store=NO_STORE, classes=None, label=self.label)
         bare = frame.with_columns(pl.lit(None, pl.String).alias(name) for name in [self.label] if name)
-        return _assemble(self.folder, None, Table(bare), options)
+        return assemble(self.folder, None, Table(bare), options)

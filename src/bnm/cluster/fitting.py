@@ -13,6 +13,7 @@ import polars as pl
 from bnm import __version__
 from bnm.api.arguments import whole_number
 from bnm.api.graphs import Graph
+from bnm.api.groups import checked_groups
 from bnm.api.model import Model, load
 from bnm.api.outputs import read_summary, write_run, write_summary
 from bnm.api.reading import as_read
@@ -82,6 +83,8 @@ def fit(
     encoding = encoding | {"text": data.text, "image": data.image, "use": data.use}
     with counted_in_sample(len(data), sample.total):
         graph = _encoded_on_workers(cluster, data.features, EncodeOptions(**encoding), settings)
+        if graph is not None:
+            graph = graph.weighed(labels.codes, checked_groups(data.groups, len(data), len(data)))
         result = run(
             data.features, data.labels, graph, ids=data.ids, groups=data.groups, earlier=space.out,
             progress=cluster.progress, **encoding, **settings,
@@ -128,6 +131,5 @@ def _encoded_on_workers(
 
 
 def _encode(encoder: Encoder, rows: pl.DataFrame) -> tuple[np.ndarray, np.ndarray]:
-
     encoded = encoder.encode(rows)
     return encoded.vectors, encoded.usable

@@ -6,13 +6,10 @@ import polars as pl
 
 from bnm.errors import InputError
 from bnm.io.cells import as_text
-from bnm.io.header import find_column, matching
 from bnm.io.identity import Identity
-from bnm.io.label_files import given_labels
-from bnm.io.label_studio import FLAT, ID, annotated, read_tasks
+from bnm.io.label_files import given_labels, read_label_table
 from bnm.io.options import ReadOptions
 from bnm.io.store import Store, is_store, store_path
-from bnm.io.tables import file_format, read_table
 
 NO_IDS = pl.Series("id", [], pl.String)
 
@@ -32,16 +29,7 @@ def named_labels(folder: Path, options: ReadOptions) -> pl.DataFrame:
 
 
 def _in_file(path: Path, options: ReadOptions) -> pl.DataFrame:
-    frame = pl.DataFrame()
-    if file_format(path) != "npy":
-        plain = ReadOptions(id=options.id, label=options.label, encoding=options.other_encoding)
-        if (tasks := read_tasks(path, plain)) is None:
-            frame = read_table(path, plain).frame
-            tasks = frame.to_dicts() if set(frame.columns) >= FLAT else None
-        frame = frame if tasks is None else annotated(tasks, path, options, [])
-    names = frame.columns
-    key = find_column(names, "id", ID if matching(names, ID) else options.id, path.name, required=False)
-    label = find_column(names, "label", options.label, path.name, required=False)
+    frame, key, label = read_label_table(path, options, [])
     if key is None or label is None:
         raise InputError(
             f"--labels: with --scheduler, labels go by id, so {path} needs the columns id and label. Rows without "

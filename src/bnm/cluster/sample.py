@@ -15,7 +15,7 @@ from bnm.cluster.named import named_labels, stores
 from bnm.cluster.shards import HEAD_ROWS, Piece
 from bnm.errors import InputError, first_few
 from bnm.io.answers import with_stores
-from bnm.io.dataset import Dataset, _refuse_two_numberings
+from bnm.io.dataset import Dataset, refuse_two_numberings
 from bnm.io.header import UNNAMED
 from bnm.io.label_files import gather_labels, given_labels, identity_of
 from bnm.io.labels import label_key, parse_labels
@@ -122,7 +122,7 @@ def _labelled(frame: pl.DataFrame, ids: pl.Series, columns: Columns, store_at: P
     options, source = columns.options, columns.folder.name
     notes: list[str] = []
     if options.labels and not columns.id and UNNAMED.fullmatch(frame.columns[0]):
-        _refuse_two_numberings(frame.to_series(), ids, options, source)
+        refuse_two_numberings(frame.to_series(), ids, options, source)
     own = given_labels(frame, columns.label, source, notes) if columns.label else None
     identity = identity_of(ids, frame, None, columns.id, columns.label)
     labels, _ = with_stores(gather_labels(ids, own, options, source), store_at, identity, options)

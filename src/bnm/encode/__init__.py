@@ -1,7 +1,7 @@
 """Text, pictures and mixed tables to vectors. Sees no labels, and imports heavy libraries at first use."""
 
 from bnm.encode.describe import describe_rows
-from bnm.encode.encoder import Encoded, Encoder, fit_encoder, restore_encoder
+from bnm.encode.encoder import Encoded, Encoder, fit_encoder, restore_encoder, with_weights
 from bnm.encode.options import ROLES, EncodeOptions
 from bnm.encode.roles import ColumnUse
 
@@ -14,4 +14,5 @@ __all__ = [
     "describe_rows",
     "fit_encoder",
     "restore_encoder",
+    "with_weights",
 ]

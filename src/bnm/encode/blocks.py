@@ -8,6 +8,7 @@ import numpy as np
 from bnm.encode.balance import Squash, Weigh
 from bnm.encode.inputs import Table
 from bnm.encode.options import TFIDF, EncodeOptions, Job
+from bnm.encode.parts import RICH, own_blocks
 from bnm.encode.pictures import Pictures
 from bnm.encode.plain import Category, Date, Features, Gaps, Numbers, Vectors
 from bnm.encode.roles import ASKED, BY_NAME, ColumnUse
@@ -33,6 +34,7 @@ SAVED: dict[str, Any] = {
     "squash": Squash,
     "weigh": Weigh,
 }
+GAIN = "layout_gain"
 
 
 class Block(Protocol):
@@ -50,6 +52,8 @@ class Layout:
     scales: list[Squash | Weigh | None]
     needed: list[int]
     """A row is usable if it has something in any of these blocks."""
+    gain: np.ndarray | None = None
+    """(d,) a last factor for each feature, if some part was turned down."""
 
     def join(self, features: list[Features]) -> Features:
         """The (n, d) vectors and the (n,) mask of usable rows."""
@@ -57,6 +61,8 @@ class Layout:
         if self.kind == "scaled":
             pairs = zip(self.scales, features, strict=True)
             vectors = np.hstack([scale.apply(*part) if scale else part[0] for scale, part in pairs], dtype=np.float32)
+            if self.gain is not None:
+                vectors *= self.gain
         else:
             vectors = features[0][0]
         if not usable.all():
@@ -76,11 +82,14 @@ class Layout:
                     arrays[key], entry[field.name] = value, {"array": key}
             return entry
 
+        if self.gain is not None:
+            arrays[GAIN] = self.gain
         return {
             "kind": self.kind,
             "blocks": [saved(block) for block in self.blocks],
             "scales": [saved(scale) if scale else None for scale in self.scales],
             "needed": self.needed,
+            "gain": self.gain is not None,
         }
 
     @classmethod
@@ -91,7 +100,8 @@ class Layout:
             return SAVED[entry["type"]](**values)
 
         scales = [restored(entry) if entry else None for entry in state["scales"]]
-        return cls(state["kind"], [restored(entry) for entry in state["blocks"]], scales, state["needed"])
+        gain = arrays[GAIN] if state.get("gain") else None
+        return cls(state["kind"], [restored(entry) for entry in state["blocks"]], scales, state["needed"], gain)
 
 
 def fit_layout(
@@ -99,7 +109,7 @@ def fit_layout(
 ) -> tuple[Layout, list[Features], list[ColumnUse]]:
     """The layout, each block's unscaled features, and `uses` with what was learned about each column."""
     numbers = [use.name for use in uses if use.role == "number"]
-    others = [use for use in uses if use.role not in ("number", "ignore")]
+    others = own_blocks(uses)
     blocks: list[Block] = []
     features: list[Features] = []
     details = {}
@@ -111,7 +121,7 @@ def fit_layout(
     if numbers:
         blocks.append(Numbers.fit(table, numbers))
         features.append(blocks[-1].encode(table, job))
-    rich = [index for index, use in enumerate(others) if use.role in ("text", "image", "vector")]
+    rich = [index for index, use in enumerate(others) if use.role in RICH]
     if not others or (rich and len(blocks) == 1):
         return Layout("embedding" if rich else None, blocks, [None], [0]), features, uses
 

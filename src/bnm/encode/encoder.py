@@ -1,5 +1,6 @@
 """Fits an encoder to a user's rows, applies it to new ones, and saves it as JSON and arrays."""
 
+from collections.abc import Sequence
 from dataclasses import asdict, dataclass, replace
 from pathlib import Path
 from typing import Any, Literal
@@ -10,6 +11,7 @@ from bnm.encode.arrays import checked_matrix
 from bnm.encode.blocks import Layout, fit_layout
 from bnm.encode.inputs import Table, matrix_table, read_input
 from bnm.encode.options import EncodeOptions, Job
+from bnm.encode.parts import Parts
 from bnm.encode.plain import Numbers
 from bnm.encode.roles import TEXT_NAMES, ColumnUse, choose_roles, find_column, guess_role
 from bnm.errors import InputError, first_few
@@ -30,6 +32,8 @@ class Encoded:
     """"embedding": compare by cosine. "scaled": blocks already weighed against each other. None: bare numbers."""
     notes: tuple[str, ...] = ()
     columns: tuple[ColumnUse, ...] = ()
+    parts: Parts | None = None
+    """Of the rows that were fitted, if they have several."""
 
 
 @dataclass(frozen=True, eq=False)
@@ -152,9 +156,18 @@ def fit_encoder(
     if ignored := [f"{use.name} ({use.detail})" for use in uses if use.role == "ignore"]:
         job.notes.append(f"Columns left out: {first_few(ignored)}.")
     layout, features, uses = fit_layout(data, uses, options, job)
-    width = sum(block.shape[1] for block, _ in features)
-    encoder = Encoder(width, tuple(uses), layout, data.bare, options.cache, options.device)
-    return encoder, encoder._finish(features, job)
+    widths = [block.shape[1] for block, _ in features]
+    encoder = Encoder(sum(widths), tuple(uses), layout, data.bare, options.cache, options.device)
+    return encoder, replace(encoder._finish(features, job), parts=Parts.of(uses, widths))
+
+
+def with_weights(encoder: Encoder, encoded: Encoded, weights: Sequence[float]) -> tuple[Encoder, Encoded]:
+    """What `fit_encoder` gave, with `weights` for its parts in place of those that they have."""
+    assert encoder.layout is not None and encoded.parts is not None
+    parts = replace(encoded.parts, weights=tuple(weights))
+    layout = replace(encoder.layout, gain=parts.gain if min(weights) < 1 else None)
+    vectors = encoded.vectors * (parts.gain / encoded.parts.gain)
+    return replace(encoder, layout=layout), replace(encoded, vectors=vectors, parts=parts)
 
 
 def restore_encoder(

@@ -63,7 +63,7 @@ def read_dataset(path: str | Path, options: ReadOptions | None = None) -> Datase
     if path.is_file() and is_picture(path.name):
         return _read_pictures(path, [path.name], [], options)
     if not path.is_dir():
-        return _assemble(path, *_read_file(path, options), options)
+        return assemble(path, *_read_file(path, options), options)
     files = list_files(path)
     pictures = [name for name in files if is_picture(name)]
     label_files = {Path(name).resolve() for name in options.labels}
@@ -72,7 +72,7 @@ def read_dataset(path: str | Path, options: ReadOptions | None = None) -> Datase
     if len(pictures) > sum("/" not in name and file_format(Path(name)) is not None for name in others):
         return _read_pictures(path, pictures, others, options)
     shards = shard_paths(path, others)
-    dataset = _assemble(path, *_read_shards(shards, options), options)
+    dataset = assemble(path, *_read_shards(shards, options), options)
     return replace(dataset, inputs=(*dataset.inputs, *shards))
 
 
@@ -132,15 +132,15 @@ def _read_pictures(folder: Path, pictures: list[str], others: list[str], options
     notes = (f"Passed over as not pictures: {first_few(others)}.",) if others else ()
     # --id and --label can only mean the columns of a labels file here.
     options = replace(options, image=(PICTURE_COLUMN,))
-    dataset = _assemble(folder, None, Table(frames.pop(""), notes=notes), options, flags_required=False)
+    dataset = assemble(folder, None, Table(frames.pop(""), notes=notes), options, flags_required=False)
     bare = ReadOptions(image=options.image, no_label=options.no_label, store=NO_STORE)
-    return replace(dataset, held_out={part: _assemble(folder, None, Table(frames[part]), bare) for part in frames})
+    return replace(dataset, held_out={part: assemble(folder, None, Table(frames[part]), bare) for part in frames})
 
 
-def _assemble(path: Path, matrix: Any, table: Table, options: ReadOptions, flags_required: bool = True) -> Dataset:
+def assemble(path: Path, matrix: Any, table: Table, options: ReadOptions, flags_required: bool = True) -> Dataset:
     """Give each of the table's columns its part."""
     frame, source, notes = table.frame, path.name or str(path), list(table.notes)
-    options = _as_earlier(options, frame.columns)
+    options = as_earlier(options, frame.columns)
     size = frame.height if matrix is None else matrix.shape[0]
     if not size:
         raise InputError(f"{path} has no rows.")
@@ -151,13 +151,13 @@ def _assemble(path: Path, matrix: Any, table: Table, options: ReadOptions, flags
     group_column = find_column(frame.columns, "group", options.group, source)
     if flags_required and options.label and not matching(frame.columns, options.label):
         label_column = None  # A column with the usual name holds the labels of some other task.
-    if id_column and not options.id and _is_ignored(id_column, options):
+    if id_column and not options.id and is_ignored(id_column, options):
         id_column = None
 
     numbered = pl.int_range(size, eager=True).cast(pl.String).alias("id")
     ids = distinct_ids(frame[id_column], source) if id_column else numbered
     if options.labels and not id_column and frame.width and UNNAMED.fullmatch(index := frame.columns[0]):
-        _refuse_two_numberings(frame[index], numbered, options, source)
+        refuse_two_numberings(frame[index], numbered, options, source)
     own = given_labels(frame, label_column, source, notes) if label_column else None
     identity = identity_of(ids, frame, matrix, id_column, label_column)
     labels, stores = with_stores(gather_labels(ids, own, options, source), path, identity, options)
@@ -175,7 +175,7 @@ def _assemble(path: Path, matrix: Any, table: Table, options: ReadOptions, flags
     return dataset if matrix is not None else _with_features(dataset, path, group_column, options)
 
 
-def _as_earlier(options: ReadOptions, columns: list[str]) -> ReadOptions:
+def as_earlier(options: ReadOptions, columns: list[str]) -> ReadOptions:
     """A small new batch can be ambiguous where the fitted file was not, so its columns keep the parts that they had."""
     parts = {name: part for name, part in options.earlier.items() if matching(columns, name)}
     named = {part: name for name, part in parts.items()}
@@ -183,12 +183,12 @@ def _as_earlier(options: ReadOptions, columns: list[str]) -> ReadOptions:
     return replace(options, id=options.id or named.get("id"), label=options.label or named.get("label"), use=use)
 
 
-def _is_ignored(column: str, options: ReadOptions) -> bool:
+def is_ignored(column: str, options: ReadOptions) -> bool:
     return any(matching([column], name) for name, role in options.use.items() if role == "ignore")
 
 
-def _refuse_two_numberings(index: pl.Series, numbered: pl.Series, options: ReadOptions, source: str) -> None:
-    if not _is_ignored(index.name, options) and not as_text(index).equals(numbered):
+def refuse_two_numberings(index: pl.Series, numbered: pl.Series, options: ReadOptions, source: str) -> None:
+    if not is_ignored(index.name, options) and not as_text(index).equals(numbered):
         raise InputError(
             f"The ids in --labels may mean the unnamed first column of {source}, or its rows numbered from 0. "
             f"Pass --id {index.name!r} or --use '{index.name}=ignore'."

@@ -14,12 +14,14 @@ from bnm.io.identity import Identity
 from bnm.io.label_studio import FLAT, ID, annotated, read_tasks
 from bnm.io.labels import NO_LABEL, Labels, label_key, parse_labels
 from bnm.io.options import ReadOptions
-from bnm.io.store import is_store
+from bnm.io.store import SUGGESTED, is_store
 from bnm.io.tables import file_format, read_table
 
 STATUSES = ("given", "accepted", "uncertain", "unreached")
 # Starts the names of the predicted columns that are written beside a file's own.
 OWN_PREFIX = "bnm_"
+# The column that marks a sheet of suggested rows.
+REASON = f"{OWN_PREFIX}reason"
 
 
 def is_predictions(frame: pl.DataFrame) -> bool:
@@ -56,7 +58,19 @@ def given_labels(frame: pl.DataFrame, column: str, source: str, notes: list[str]
             f"{source} holds the guesses of an earlier run, not given labels. If you have checked them, delete its "
             "confidence and weight columns."
         )
+    if suggested := (labels.is_not_null() & _was_suggested(frame)).sum():
+        notes.append(
+            f"{suggested:,} of the labels in {source} were suggested, so they are no random sample: the accuracy "
+            "estimate is only a guide, and `bnm certify` gives a guarantee."
+        )
     return labels
+
+
+def _was_suggested(frame: pl.DataFrame) -> pl.Series | bool:
+    """Which rows BNM chose, on a sheet from `bnm suggest` or in a table from `bnm store --out`."""
+    if REASON in frame.columns:
+        return as_text(frame[REASON]).is_not_null()
+    return "chosen_by" in frame.columns and as_text(frame["chosen_by"]) == SUGGESTED
 
 
 def positions_of(wanted: pl.Series, ids: pl.Series) -> pl.Series:
@@ -103,8 +117,8 @@ def gather_labels(ids: pl.Series, own: pl.Series | None, options: ReadOptions, s
     return replace(labels, notes=(*notes, *labels.notes))
 
 
-def read_entries(path: Path, ids: pl.Series, options: ReadOptions, notes: list[str]) -> pl.DataFrame:
-    """One labels file as a frame of row, label and source."""
+def read_label_table(path: Path, options: ReadOptions, notes: list[str]) -> tuple[pl.DataFrame, str | None, str | None]:
+    """One labels file, in any format, as a frame; and the names of its id and label columns, where it has them."""
     # The sheet, separator and header flags describe the data file.
     plain = ReadOptions(id=options.id, label=options.label, encoding=options.other_encoding)
     if file_format(path) == "npy":
@@ -123,6 +137,12 @@ def read_entries(path: Path, ids: pl.Series, options: ReadOptions, notes: list[s
     label = find_column(frame.columns, "label", options.label, path.name, required=False)
     # In an export that was edited by hand, `id` is still the number of a task.
     key = find_column(frame.columns, "id", ID if matching(frame.columns, ID) else options.id, path.name, required=False)
+    return frame, key, label
+
+
+def read_entries(path: Path, ids: pl.Series, options: ReadOptions, notes: list[str]) -> pl.DataFrame:
+    """One labels file as a frame of row, label and source."""
+    frame, key, label = read_label_table(path, options, notes)
     if frame.width == 1 and key is None:
         label = frame.columns[0]
     # Rows go by position only where no other column could be their ids.
