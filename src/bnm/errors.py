@@ -11,6 +11,11 @@ class InputError(ValueError):
     """Bad input. The message names the argument or column, the value received and the mend."""
 
 
+def install(extra: str) -> str:
+    """The mend for a missing extra."""
+    return f'In the BNM folder, run: pip install ".[{extra}]"'
+
+
 def first_few(values: Iterable[object], total: int | None = None) -> str:
     """The first values as `'a', 'b' and 3 more`. `total` is their number, if `values` is only their start."""
     items = list(values) if total is None else list(islice(values, SHOWN))

@@ -67,3 +67,11 @@ def test_a_device_gives_the_same_labels():
     np.testing.assert_allclose(bnm.run(X, few(Y, 4), device="cpu").proba, bnm.run(X, few(Y, 4)).proba, atol=1e-4)
     with pytest.raises(bnm.InputError, match="device is 'cuda:99'"):
         bnm.run(X, few(Y, 4), device="cuda:99")
+
+
+def test_a_reused_graph_never_stands_in_for_a_changed_one(searches, tmp_path):
+    run(X, 3, tmp_path)
+    graph = bnm.build_graph(X, earlier=tmp_path)
+    assert len(searches) == 1
+    assert bnm.evaluate(X, few(Y, 4), graph, folds=2) == bnm.evaluate(X, few(Y, 4), folds=2)
+    assert len(searches) == 5

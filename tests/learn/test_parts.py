@@ -4,13 +4,14 @@ from scipy.special import softmax
 from sklearn.discriminant_analysis import LinearDiscriminantAnalysis
 from sklearn.linear_model import LogisticRegression
 from sklearn.preprocessing import normalize
-from synthetic import blobs
+from synthetic import blobs, digits, few
 
 import bnm
 from bnm.learn import lens, shares
 from bnm.learn.blend import fit_blend
 from bnm.learn.gates import draw_resamples, stability
 from bnm.learn.logistic import C, fit_logistic, one_hot
+from bnm.learn.mistakes import suspected
 from bnm.learn.sample import deal
 from bnm.learn.trust import Trust
 
@@ -94,3 +95,17 @@ def test_folds_keep_groups_whole_and_never_take_a_whole_class(seed):
     fold = deal(y, 4, rng, groups)
     assert all(set(y[fold != number]) == set(y) for number in range(fold.max() + 1))
     assert all(len(set(fold[(groups == group) & (fold >= 0)])) <= 1 for group in groups)
+
+
+@pytest.mark.parametrize("flipped", [0, 20])
+def test_labels_are_skipped_only_where_many_are_wrong(flipped):
+    X, truth = digits()
+    y, rng = few(truth, 16), np.random.default_rng(0)
+    wrong = rng.choice(np.flatnonzero(y >= 0), flipped, replace=False)
+    y[wrong] = (y[wrong] + rng.integers(1, 10, flipped)) % 10
+    learned = bnm.run(X, y)._outcome.learned
+    skipped = learned.sample.rows.node[: 16 * 10][
+        suspected(learned.crossed.even(learned.crossed.scores), learned.sample)
+    ]
+    assert np.isin(wrong, skipped).sum() >= 0.85 * flipped
+    assert len(skipped) <= 1.3 * flipped

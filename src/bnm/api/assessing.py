@@ -116,7 +116,7 @@ def _trial(problem: Problem, settings: Settings, method: str, held: np.ndarray, 
     """
     graph, encoded = problem.graph, problem.graph.encoded
     if graph.edges is None and encoded is not None:
-        graph = replace(graph, encoded=replace(encoded, usable=encoded.usable & ~out), reused=None, progress=silent)
+        graph = replace(graph, encoded=replace(encoded, usable=encoded.usable & ~out), progress=silent)
         if graph.saw_labels:
             graph = graph.weighed(problem.codes, problem.groups)
     result = solve(replace(problem, graph=graph, codes=np.where(out, -1, problem.codes)), settings, method)

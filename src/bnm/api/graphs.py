@@ -44,8 +44,7 @@ class Graph:
     device: str | None = None
     key: str | None = None
     """Of the rows and settings, if a later run is to know them again."""
-    reused: build.Graph | None = None
-    """An earlier run's neighbours."""
+    reused: bool = False
     saw_labels: bool = False
     """Whether labels chose the weights of a mixed table's parts."""
 
@@ -72,8 +71,6 @@ class Graph:
         if self.edges is not None:
             return build.from_edges(self.edges, rng, None if data is None else _placed(data, rng))
         assert data is not None
-        if self.reused is not None:
-            return self.reused
         return build.from_rows(data.vectors, data.usable, rng, data.kind, self.k, self.progress, self.device)
 
     @property
@@ -90,14 +87,19 @@ class Graph:
         weights = part_weights(data.vectors, data.usable, parts.of_feature, parts.weights, codes, groups, rng)
         if tuple(weights) != parts.weights:
             encoder, data = with_weights(encoder, data, weights)
-        return replace(self, encoder=encoder, encoded=data, key=None, reused=None, saw_labels=True)
+        return replace(self, encoder=encoder, encoded=data, key=None, reused=False, saw_labels=True)
 
     def reusing(self, folder: str | Path) -> "Graph":
         """This graph, with the neighbours that the run in `folder` found, if that was on the same rows."""
         if self.edges is not None or self.encoded is None or "core" in vars(self):
             return self
         key = source_key(self.encoded, self.seed, self.k, self.device is None)
-        return replace(self, key=key, reused=earlier_graph(Path(folder), key))
+        core = earlier_graph(Path(folder), key)
+        graph = replace(self, key=key, reused=core is not None)
+        if core is not None:
+            # As if `core` had built it, so that a changed copy of this graph builds its own.
+            vars(graph)["core"] = core
+        return graph
 
 
 @serial
@@ -159,7 +161,7 @@ def graph_for(X: Any, graph: Any, seed: int, k: int | None, options: EncodeOptio
     if encoded is not None and not encoded.usable.any():
         raise InputError("No row of X has anything to go by: every text is empty, or no picture can be read.")
     edges = None if graph is None else _checked_edges(graph, None if encoded is None else len(encoded.usable))
-    seed, k = whole_number(seed, "seed", 0), k and whole_number(k, "k", 1)
+    seed, k = whole_number(seed, "seed", 0), None if k is None else whole_number(k, "k", 1)
     return Graph(X, encoder, encoded, seed, edges, k, progress, options.device)
 
 

@@ -86,7 +86,7 @@ def run(
     )  # fmt: skip
     if earlier is not None and method == "auto":
         problem = replace(problem, graph=problem.graph.reusing(earlier))
-        if problem.graph.reused is not None:
+        if problem.graph.reused:
             problem = replace(problem, notes=(*problem.notes, "The rows are unchanged, so their graph was reused."))
     proba = None
     if scores is not None:

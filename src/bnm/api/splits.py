@@ -108,15 +108,17 @@ def grow_split(
     author: str | None = None,
     command: str | None = None,
     progress: Progress = silent,
+    **reading: Any,
 ) -> Split:
     """The split's next version, in which `rows` and their copies are labelled. The earlier version stays as it is.
 
     `rows` is a table of `id` and `label`, a mapping from id to label, or ids whose labels the source holds. A table's
     empty labels are passed over, or with `reveal` taken from the source. By default, `splits` grows into `splits-v2`.
+    `reading` takes the table's `id`, `label` and `encoding`.
     """
     earlier = read_split(split)
     if isinstance(rows, str | Path):
-        additions = read_additions(Path(rows), reveal)
+        additions = read_additions(Path(rows), reveal, ReadOptions(**reading))
     else:
         pairs = rows if isinstance(rows, Mapping) else dict.fromkeys(rows)
         cells = {"id": list(pairs), "label": list(pairs.values())}

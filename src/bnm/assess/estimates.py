@@ -136,9 +136,9 @@ def estimate(
     elif change.high < 0:
         verdict, message = "hurts", f"It hurts: {figures}. The loss of {points} is real, so train on the labels alone."
     else:
-        needed = max(int(np.ceil(len(y) * ((error / max(abs(gain), SMALLEST_GAIN)) ** 2 - 1))), 0)
+        needed = max(int(np.ceil(len(y) * ((error / max(abs(centre), SMALLEST_GAIN)) ** 2 - 1))), 0)
         more = f"about {needed:,} more labels would settle it" if needed else "any gain is too small to matter"
-        if needed and abs(gain) < SMALLEST_GAIN:
+        if needed and abs(centre) < SMALLEST_GAIN:
             more = (
                 f"about {needed:,} more labels would show a gain of {100 * SMALLEST_GAIN:.0f} points, if there is one"
             )

@@ -151,15 +151,13 @@ def grow(
 
     The earlier version, val and test stay as they are.
     """
-    from bnm.datasets import grow as growing
-    from bnm.datasets import read_split
-    from bnm.datasets.source import rows_of
-    from bnm.io import ReadOptions
+    from bnm.api.splits import grow_split
 
-    earlier = read_split(split)
-    additions = growing.read_additions(rows, reveal, ReadOptions(id=id, label=label, encoding=encoding))
     with progress_bars() as progress:
-        grown = growing.grow(earlier, rows_of(earlier, source), additions, out, overwrite, _command(), author, progress)
+        grown = grow_split(
+            split, rows, source, out=out, reveal=reveal, overwrite=overwrite, author=author, command=_command(),
+            progress=progress, id=id, label=label, encoding=encoding,
+        )  # fmt: skip
     _say_written([grown])
 
 

@@ -12,7 +12,7 @@ from importlib.metadata import version
 from importlib.util import find_spec
 from typing import Any
 
-from bnm.errors import InputError
+from bnm.errors import InputError, install
 from bnm.graph.threads import cores
 from bnm.progress import Progress
 
@@ -93,7 +93,7 @@ def _in_turn(function: Callable[[Any], Any], item: Any) -> Any:
 
 def require_dask() -> None:
     if find_spec("distributed") is None:
-        raise InputError('--scheduler needs Dask. In the BNM folder, run: pip install ".[dask]"')
+        raise InputError(f"--scheduler needs Dask. {install('dask')}")
 
 
 @contextmanager

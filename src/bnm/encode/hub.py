@@ -13,14 +13,13 @@ from importlib.util import find_spec
 from pathlib import Path
 from typing import Any
 
-from bnm.errors import InputError, first_few
+from bnm.errors import InputError, first_few, install
 from bnm.graph.device import torch_device
 
 # Only the full-precision export: quantised ones stray from the reference vectors.
 ONNX_FILES = ("onnx/model.onnx", "model.onnx")
 TORCH_FILES = "model*.safetensors"
 FOLDER_REVISION = "sha256:"
-INSTALL_TORCH = 'In a clone of BNM, run: pip install ".[torch]"'
 
 
 def locate(model: str | Path, mend: str) -> tuple[str, str]:
@@ -52,7 +51,7 @@ def read_json(path: Path) -> Any:
 def load_torch_model(model: str, revision: str, mend: str, device: str | None) -> tuple[Path, Any, bool]:
     """The folder, the network in float32 on `device`, and whether its pooling layer, if any, has trained weights."""
     if not (find_spec("torch") and find_spec("transformers")):
-        raise InputError(f"The encoder {model} needs PyTorch, which is not installed. {INSTALL_TORCH}. {mend}")
+        raise InputError(f"The encoder {model} needs PyTorch, which is not installed. {install('torch')}. {mend}")
     place = torch_device(device or "cpu")
     folder = model_folder(model, revision, mend, [TORCH_FILES])
     with loading(model, mend), _quiet_transformers():

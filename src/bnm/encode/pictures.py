@@ -21,7 +21,7 @@ from bnm.errors import InputError, first_few
 from bnm.graph.threads import blocks, cores, in_parallel
 
 DEFAULT = "facebook/dinov2-small"
-MEND = "Or pass --encoder with another picture model's name or folder."
+MEND = "--encoder takes another picture model's name or folder; each needs PyTorch."
 # Pictures in memory at a time, each already at the model's size. More overflow the processor's cache.
 PICTURES_A_CORE = 2
 # On a GPU, where a batch of the default model then takes about 0.5 GB.

@@ -5,7 +5,7 @@ from typing import TYPE_CHECKING
 
 import numpy as np
 
-from bnm.errors import InputError
+from bnm.errors import InputError, install
 from bnm.graph.exact import BLOCK_VALUES, SPARE, Frame, measure, single
 from bnm.graph.threads import blocks, in_parallel
 
@@ -21,10 +21,7 @@ def torch_device(name: str) -> "torch.device":
     try:
         import torch
     except ImportError:
-        raise InputError(
-            f'device is {name!r}, which needs PyTorch. Run `pip install ".[torch]"` in the BNM folder, or leave the '
-            "device out."
-        ) from None
+        raise InputError(f"device is {name!r}, which needs PyTorch. {install('torch')}. Or leave it out.") from None
     try:
         device = torch.device(name)
         torch.ones(1, device=device).cpu()

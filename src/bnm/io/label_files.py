@@ -14,7 +14,7 @@ from bnm.io.identity import Identity
 from bnm.io.label_studio import FLAT, ID, annotated, read_tasks
 from bnm.io.labels import NO_LABEL, Labels, label_key, parse_labels
 from bnm.io.options import ReadOptions
-from bnm.io.store import SUGGESTED, is_store
+from bnm.io.store import NO_SAMPLE, SUGGESTED, is_store
 from bnm.io.tables import file_format, read_table
 
 STATUSES = ("given", "accepted", "uncertain", "unreached")
@@ -59,10 +59,7 @@ def given_labels(frame: pl.DataFrame, column: str, source: str, notes: list[str]
             "confidence and weight columns."
         )
     if suggested := (labels.is_not_null() & _was_suggested(frame)).sum():
-        notes.append(
-            f"{suggested:,} of the labels in {source} were suggested, so they are no random sample: the accuracy "
-            "estimate is only a guide, and `bnm certify` gives a guarantee."
-        )
+        notes.append(f"{suggested:,} of the labels in {source} {NO_SAMPLE}")
     return labels
 
 

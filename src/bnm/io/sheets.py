@@ -7,11 +7,10 @@ import polars as pl
 
 from bnm.errors import InputError
 from bnm.io.dataset import Dataset
-from bnm.io.label_files import OWN_PREFIX, positions_of, read_entries
+from bnm.io.label_files import REASON, positions_of, read_entries
 from bnm.io.options import ReadOptions
 from bnm.io.write import check_table_out, write_table
 
-REASON = f"{OWN_PREFIX}reason"
 # A data column of such a name would make the sheet read as something else, so it is renamed.
 RESERVED = ("id", "label", "confidence", "status", "weight")
 

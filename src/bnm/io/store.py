@@ -19,6 +19,10 @@ from bnm.io.versions import refuse_newer
 SUFFIXES = (".sqlite", ".sqlite3", ".db")
 # What `--store` takes for no store at all.
 NO_STORE = "none"
+NO_SAMPLE = (
+    "were suggested, so they are no random sample: the accuracy estimate is only a guide, and `bnm certify` gives a "
+    "guarantee."
+)
 APPLICATION, VERSION = int.from_bytes(b"BNML"), 1
 # Who or what chose a row: BNM, an audit's random draw, a labels file, or the person, as when correcting a label.
 SUGGESTED, AUDIT, IMPORTED, PERSON = "suggested", "audit", "imported", "person"
@@ -189,7 +193,7 @@ class Store:
         taught, held = self.taught(), {answer.row for answer in self.held_out()}
         notes = [f"Read {len(taught):,} labels from {self.path.name}."] if taught else []
         if suggested := sum(answer.chosen_by == SUGGESTED for answer in taught.values()):
-            notes[0] += f" {suggested:,} were suggested, so they are no random sample: only an audit gives a bound."
+            notes[0] += f" {suggested:,} {NO_SAMPLE}"
         if held:
             notes.append(f"{len(held):,} audit answers were not learned from, since that would void their certificate.")
         if self.lost:

@@ -8,14 +8,12 @@ import numpy as np
 from bnm.graph.atlas import Rows
 from bnm.graph.build import Graph
 from bnm.graph.threads import in_parallel
-from bnm.learn import shares
+from bnm.learn import mistakes, shares
 from bnm.learn.anchors import near_weights
 from bnm.learn.blend import Blend, fit_blend, prior_weights
 from bnm.learn.experts import FIRST, SECOND, FirstExperts, SecondExperts, centred, fit_first, fit_second
 from bnm.learn.gates import Neighbours
-from bnm.learn.logistic import softmax
 from bnm.learn.sample import Sample, by_depth
-from bnm.learn.selection import rank_in_class
 from bnm.progress import Progress, silent
 
 # Prior weights by labels a class, in the order of `experts.FIRST` and `experts.SECOND`.
@@ -27,9 +25,6 @@ WEIGHTS = {
 }
 # The weight that the plain expert takes on its own.
 PLAIN_WEIGHT = 1.5
-# The second experts follow single labels closely, so they skip those that are likelier wrong than right if this share
-# of labels is mistaken; but at most one in so many of a class.
-SLIP, DOUBTED_ONE_IN = 0.1, 5
 # With this many regions a label, a region's rows would all find much the same anchors, which is most of their cost.
 REGIONS_PER_LABEL = 4
 STAGE = "Learning"
@@ -73,8 +68,22 @@ class CrossFit:
 def fit_panel(
     graph: Graph, sample: Sample, priors: np.ndarray | None = None, progress: Progress = silent
 ) -> tuple[Panel, CrossFit]:
-    """The experts fitted on all labels, with their blend, and what the folds showed."""
-    sets, held = sample.training_sets(), sample.held
+    """The experts fitted on all labels, with their blend, and what the folds showed.
+
+    If many labels look wrong, the experts learn again without those.
+    """
+    panel, crossed = _cross_fit(graph, sample, np.zeros(len(sample.y), bool), priors, progress)
+    skipped = mistakes.suspected(crossed.even(crossed.scores), sample)
+    if not skipped.any():
+        return panel, crossed
+    del panel, crossed
+    return _cross_fit(graph, sample, skipped, priors, progress)
+
+
+def _cross_fit(
+    graph: Graph, sample: Sample, skipped: np.ndarray, priors: np.ndarray | None, progress: Progress
+) -> tuple[Panel, CrossFit]:
+    sets = [taught[~skipped[taught]] for taught in sample.training_sets()]
     last, pool = len(sets) - 1, np.arange(len(sample.y), len(sample.rows))
     scores = np.empty((len(FIRST) + len(SECOND), len(sample.rows), sample.classes), np.float32)
     early, late = scores[: len(FIRST)], scores[len(FIRST) :]
@@ -94,7 +103,8 @@ def fit_panel(
     firsts = in_parallel(first_stage, range(len(sets)), lambda done, total: progress(STAGE, done, 2 * total))
     usual = by_depth(sample.depth, FIRST_WEIGHTS)
     teacher = fit_blend(early, sample.y, sample.fold >= 0, prior_weights(usual, early, sample))
-    doubted = _doubted(teacher(early)[held], sample)
+    # The second experts follow single labels closely, so they always skip some.
+    doubted = skipped if skipped.any() else mistakes.doubted(teacher(early), sample)
 
     def second_stage(fold: int) -> tuple[SecondExperts | None, np.ndarray]:
         taught, first = sets[fold][~doubted[sets[fold]]], firsts[fold][0].weighted(teacher.weights).logits(sample.rows)
@@ -115,15 +125,3 @@ def fit_panel(
     second = seconds[last][0]
     assert second is not None
     return Panel(firsts[last][0], second, blend), CrossFit(scores, prior, even, guesses, plain)
-
-
-def _doubted(logits: np.ndarray, sample: Sample) -> np.ndarray:
-    """The labels that are likelier wrong than right, given their held-out `logits`."""
-    held, doubted = sample.held, np.zeros(len(sample.y), bool)
-    y = sample.y[held]
-    if len(held):
-        own = softmax(logits + np.log(sample.counts))[np.arange(len(y)), y]
-        slip = SLIP * (1 - own) / (sample.classes - 1)
-        suspect = slip > (1 - SLIP) * own
-        doubted[held] = suspect & (rank_in_class(y, own) < sample.counts[y] // DOUBTED_ONE_IN)
-    return doubted

@@ -74,10 +74,8 @@ def offsets(logits: np.ndarray, bias: np.ndarray, sample: Sample, priors: np.nda
     # cut anywhere, so there it would only force the labels' shares on them.
     firm = MATCHING / (1 + np.mean(1 / counts) * UNEQUAL * (counts.var() > 0)) * (not sample.formless)
     steady = firm * matching(logits, prior) + (1 - firm) * np.log(prior)
-    # Among formless rows an even split always has the smaller cut, so a larger one is no evidence against a shift.
-    smoother = max(
-        np.log(sample.cut(logits + steady) / sample.cut(logits + shifted)), 0 if sample.formless else -np.inf
-    )
+    # Where classes overlap an even split has the smaller cut anyway, so a larger one is no evidence against a shift.
+    smoother = max(np.log(sample.cut(logits + steady) / sample.cut(logits + shifted)), 0)
     evidence = (1, np.log(found / prior).std(), smoother)
     shift = expit(by_depth(sample.depth, SHIFT_ODDS) @ evidence + FORMLESS_ODDS * sample.formless)
     return heard * (shift * shifted + (1 - shift) * steady) + (1 - heard) * np.log(prior)

@@ -2,8 +2,10 @@
 
 from importlib.util import find_spec
 
+from bnm.errors import install
+
 if find_spec("torch") is None:
-    raise ModuleNotFoundError('bnm.torch needs PyTorch. In the BNM folder, run: pip install ".[torch]"', name="torch")
+    raise ModuleNotFoundError(f"bnm.torch needs PyTorch. {install('torch')}", name="torch")
 
 from bnm.torch.dataset import SplitDataset
 from bnm.torch.loader import Batch, PairedLoader
