@@ -13,6 +13,8 @@ PRECISION = 0.9
 # Confidence is an estimate. These are taken off its log odds before it is believed: for a class's few labels, for few
 # held-out labels in all, for a labelling that cuts through the graph, and for classes that may have no label.
 DOUBT_CLASS, DOUBT_RUN, DOUBT_CUT, DOUBT_MISSING = 0.45, 0.4, 1.2, 2.0
+# Past this cut the classes do not follow the rows' clusters, and a few lucky held-out labels are all the evidence.
+RAGGED, DOUBT_RAGGED = 0.35, 4.0
 # The second and third fade as held-out labels outnumber these.
 RUN_LABELS, CUT_LABELS = 4, 300
 # No accepted row's own chance of being wrong is more than this many times the allowed share.
@@ -58,7 +60,8 @@ def set_gates(sample: Sample, standing: Standing, opinion: Opinion, precision: f
         + DOUBT_RUN / np.sqrt(1 + heard / RUN_LABELS)
         + DOUBT_MISSING * standing.missing**0.5
     )
-    doubt += DOUBT_CUT * standing.cut / np.sqrt(1 + heard / CUT_LABELS)
+    raggedness = DOUBT_CUT * standing.cut + DOUBT_RAGGED * max(standing.cut - RAGGED, 0)
+    doubt += raggedness / np.sqrt(1 + heard / CUT_LABELS)
     pool = eligible & (np.arange(len(label)) >= len(sample.y))
     excess = counts / max(len(sample.y), 1) / standing.shares
     rare = (standing.shares < RARE_SHARE) & (excess > RARE_EXCESS) & (counts > 4)

@@ -16,7 +16,7 @@ USUAL, DOUBTED_ONE_IN = 0.1, 5
 TIMID = 1.3
 EM_STEPS = 30
 # Clean labels on fair features give an estimate under this; 10% flipped give about 8%.
-NOISY = 0.045
+NOISY = 0.04
 # Among noisy labels, dropping a right one costs less than keeping a wrong one, so they are judged at this share. A
 # class needs this many labels to spare any.
 WARY, SUSPECTED_ONE_IN, LEAST_LABELS = 0.25, 4, 8

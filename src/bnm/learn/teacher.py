@@ -31,12 +31,12 @@ from bnm.learn.trust import Standing, log_odds, stand
 
 # Weights of: the model's log probabilities, the same with a floor, their mean over the graph, the labels' own logits,
 # the log of the model's class shares, the labels' own offsets, and the mean over neighbours through a lens.
-STRONG = (0.1, 0.65, 0.65, -0.05, -0.45, -0.1, 0.22)
-WEAK = (-0.13, 0.0, 0.3, 0.58, 1.01, 0.4, 0.59)
+STRONG = (0.12, 0.36, 0.73, 0.0, -0.59, 0.11, 0.26)
+WEAK = (-0.14, 0.09, 0.22, 0.52, 1.29, 0.17, 0.57)
 # The first five, for the pseudo-labels that shape the lens.
 EARLY = (0.2, 0.0, 0.6, 0.4, 0.3)
 # The log odds that the model is weak: a constant, then slopes for the signs in `_weakness`.
-WEAKNESS = (-3.2, 1.3, -2.4, -0.7, 4.7, -0.6, 2.4)
+WEAKNESS = (-3.5, 1.1, -2.35, 0.0, 4.65, -1.3, 2.5)
 SMOOTHING = (0.8, 10)
 FLOOR = 0.01
 LEAST_PROBABILITY = 1e-6
