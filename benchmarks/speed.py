@@ -3,6 +3,7 @@
 import argparse
 import csv
 import os
+import shutil
 import subprocess
 import sys
 import tempfile
@@ -20,6 +21,7 @@ from bnm.report.text import table
 
 PARTS = ("search", "run", "calls")
 LABELS_PER_CLASS = 4
+BNM = [sys.executable, "-m", "bnm"]
 ROOT = Path(__file__).parent.parent
 
 
@@ -38,8 +40,9 @@ def timed(command: list[str], **environment: str) -> tuple[float, float]:
 def write_input(folder: str, rows: int, scratch: Path) -> None:
     X, y = grow(folder, rows)
     np.save(scratch / "X.npy", X), np.save(scratch / "y.npy", y)
-    given = fresh_draw(y, LABELS_PER_CLASS, np.random.default_rng(0))
-    (scratch / "labels.csv").write_text("id,label\n" + "".join(f"{row},{y[row]}\n" for row in given))
+    for seed, name in enumerate(("labels.csv", "more.csv")):
+        given = fresh_draw(y, LABELS_PER_CLASS, np.random.default_rng(seed))
+        (scratch / name).write_text("id,label\n" + "".join(f"{row},{y[row]}\n" for row in given))
 
 
 def whole_runs(folder: Path, rows: int, repeats: int) -> str:
@@ -52,7 +55,7 @@ def whole_runs(folder: Path, rows: int, repeats: int) -> str:
         X, labels, y = str(scratch / "X.npy"), str(scratch / "labels.csv"), np.load(scratch / "y.npy")
         commands = {
             "bnm run": (
-                [sys.executable, "-m", "bnm", "run", X, "--labels", labels, "--out", f"{name}/run"],
+                [*BNM, "run", X, "--labels", labels, "--out", f"{name}/run"],
                 "run/predictions.csv",
             ),
             "PCA, faiss, Poisson": (
@@ -61,15 +64,20 @@ def whole_runs(folder: Path, rows: int, repeats: int) -> str:
             ),
         }
         first = timed(commands["bnm run"][0], NUMBA_CACHE_DIR=f"{name}/compiled")[0]
-        times = [
-            [timed(command, NUMBA_CACHE_DIR=f"{name}/compiled") for command, _ in commands.values()]
-            for _ in range(repeats)
-        ]
-        lines = []
-        for (method, (_, output)), (seconds, memory) in zip(commands.items(), np.median(times, axis=0), strict=True):
-            with (scratch / output).open() as file:
-                accuracy = np.mean([int(row["label"]) for row in csv.DictReader(file)] == y)
-            lines.append((method, f"{seconds:.2f}", f"{memory:.2f}", f"{accuracy:.1%}"))
+        again = [*commands["bnm run"][0], "--labels", f"{name}/more.csv"]
+        commands["bnm run, 80 more labels"] = again, "run/predictions.csv"
+        figures = {method: [] for method in commands}
+        for _ in range(repeats):
+            shutil.rmtree(scratch / "run")
+            for method, (command, output) in commands.items():
+                seconds, memory = timed(command, NUMBA_CACHE_DIR=f"{name}/compiled")
+                # A line at a time, since a child's peak memory starts from its parent's.
+                with (scratch / output).open() as file:
+                    right = sum(int(row["label"]) == truth for row, truth in zip(csv.DictReader(file), y, strict=True))
+                figures[method].append((seconds, memory, 100 * right / rows))
+        lines = [(method, *(f"{value:.2f}" for value in np.median(some, axis=0))) for method, some in figures.items()]
+        predicting = timed([*BNM, "predict", f"{name}/run", X, "--out", f"{name}/new.csv"])
+        lines.append(("bnm predict", *(f"{value:.2f}" for value in predicting), ""))
     return table(
         (f"{rows:,} x 384", "seconds", "peak GB", "accuracy"), [*lines, ("bnm run, first ever", f"{first:.2f}", "", "")]
     )
@@ -79,7 +87,7 @@ def calls(folder: Path) -> str:
     """Each call's cost on 10,000 rows with 80 labels, warm."""
     data = next(load_sets(folder, ["stackoverflow"]))
     X, y = data.X, reveal(data.X, data.y, data.draws[4][0]).given
-    result, new = bnm.run(X, y), X + np.float32(0.01)
+    result, new = bnm.run(X, y), grow(folder, 100_000)[0]
     with tempfile.TemporaryDirectory() as scratch:
         jobs = {
             "run": lambda: bnm.run(X, y),
@@ -87,9 +95,9 @@ def calls(folder: Path) -> str:
             "evaluate": lambda: bnm.evaluate(X, y),
             "sweep": lambda: bnm.sweep(X, y),
             "report": lambda: result.report(f"{scratch}/report.html"),
-            "predict 10,000 rows": lambda: result.model.predict(new),
+            "predict 100,000 rows": lambda: result.model.predict(new),
             "predict one row": lambda: result.model.predict(new[:1]),
-            "bnm --help": lambda: timed([sys.executable, "-m", "bnm", "--help"]),
+            "bnm --help": lambda: timed([*BNM, "--help"]),
         }
         seconds = {name: np.median(timeit.repeat(job, number=1, repeat=3)) for name, job in jobs.items()}
     return table(

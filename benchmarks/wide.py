@@ -9,7 +9,6 @@ import http.client
 import json
 import os
 import subprocess
-import sys
 import tempfile
 import time
 from collections.abc import Callable, Iterator
@@ -24,10 +23,10 @@ from sklearn.linear_model import LogisticRegression
 
 import bnm
 from benchmarks.shapes import SHAPES, Input
+from benchmarks.speed import BNM
 from bnm.report.text import table
 
 SIZES = (2_000, 20_000, 200_000)
-BNM = [sys.executable, "-m", "bnm"]
 
 Jobs = Iterator[tuple[str, Callable[[], object]]]
 
@@ -82,7 +81,9 @@ def page(data: Input) -> Jobs:
     row, address = int(np.flatnonzero(data.y < 0)[0]), []
 
     def start() -> None:
-        server = stack.enter_context(subprocess.Popen(command, stdout=subprocess.PIPE, text=True))
+        server = stack.enter_context(
+            subprocess.Popen(command, stdout=subprocess.PIPE, stderr=subprocess.DEVNULL, text=True)
+        )
         stack.callback(server.kill)
         address.append(urlsplit(next(line.split()[1] for line in server.stdout if line.startswith("Open "))))
 

@@ -381,3 +381,10 @@ def test_a_test_set_and_a_pool_in_files_of_their_own(table, tmp_path):
 def test_bad_rows_in_memory(rows, message):
     with pytest.raises(InputError, match=message):
         split(rows, [0, 1], per_class=1)
+
+
+def test_a_fraction_is_met_though_one_class_is_mostly_one_row():
+    X, y = np.random.default_rng(0).normal(size=(600, 3)), np.repeat([0, 1], 300)
+    X[5:300] = X[5]
+    labelled = split(X, y, fraction=0.1, val=0, test=0).labeled.indices
+    assert np.bincount(y[labelled]).tolist() == [5, 55]

@@ -67,6 +67,10 @@ class Draw:
                     f"had: the other classes have {most.sum() - most[largest]:,} rows. Raise --cap, or ask for fewer."
                 )
         quotas = np.minimum(rows, amount) if each else apportion(amount, rows, most, one_each=True)
+        # A set of copies that is larger than its class's quota is of no use, so other classes make up for it.
+        fit = [self.sizes[own][self.sizes[own] <= quota].sum() for own, quota in zip(members, quotas, strict=True)]
+        if not each and (fit < quotas).any() and all(fit) and np.minimum(most, fit).sum() >= amount:
+            quotas = apportion(amount, rows, np.minimum(most, fit), one_each=True)
         for name, own, quota in zip(names, members, quotas, strict=True):
             chosen = _exactly(own[~self.taken[own]], self.sizes, quota - self.sizes[own[self.taken[own]]].sum())
             if chosen is None:

@@ -6,6 +6,7 @@ import numpy as np
 from scipy import sparse
 
 from bnm.errors import InputError, first_few
+from bnm.graph.threads import blocks, in_parallel
 
 # Cells scanned at a time: the mask stays in the processor's cache, and a memory map is never loaded whole.
 SCAN_CELLS = 1 << 20
@@ -58,12 +59,12 @@ def _rows_where(X: Any, test: Any) -> np.ndarray:
     if sparse.issparse(X):
         return np.unique(np.searchsorted(X.indptr, _rows_where(X.data, test), side="right") - 1)
     step = max(1, SCAN_CELLS // (X.shape[1] if X.ndim == 2 else 1))
-    found = [np.empty(0, np.intp)]
-    for start in range(0, len(X), step):
-        bad = test(X[start : start + step])
-        if bad.any():
-            found.append(start + np.flatnonzero(bad.reshape(len(bad), -1).any(axis=1)))
-    return np.concatenate(found)
+
+    def scan(block: slice) -> np.ndarray:
+        bad = test(X[block])
+        return block.start + np.flatnonzero(bad.reshape(len(bad), -1).any(axis=1) if bad.any() else ())
+
+    return np.concatenate([np.empty(0, np.intp), *in_parallel(scan, blocks(len(X), step))])
 
 
 def _not_numbers(name: str, found: object) -> InputError:

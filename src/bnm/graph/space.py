@@ -1,5 +1,6 @@
 """The feature space: one transform for labelled, unlabelled and new rows, fitted without labels."""
 
+import mmap
 from dataclasses import dataclass
 from typing import Any
 
@@ -76,7 +77,14 @@ class Space:
 
         step = SAMPLE_ROWS if sp.issparse(X) and self.columns is not None else BLOCK_VALUES // X.shape[1] + 1
         in_parallel(fill, blocks(n, step), lambda done, total: progress("Projecting", done, total))
+        _release(X)
         return Placed(Z, length, hashes)
+
+
+def _release(X: Any) -> None:
+    """Give back the memory that reading a mapped file took. Its pages stay in the system's cache."""
+    if isinstance(X, np.memmap) and X.mode == "r" and isinstance(X.base, mmap.mmap) and hasattr(X.base, "madvise"):
+        X.base.madvise(mmap.MADV_DONTNEED)
 
 
 def on_sphere(rows: np.ndarray, lift: float) -> np.ndarray:

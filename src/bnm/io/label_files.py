@@ -72,7 +72,9 @@ def _was_suggested(frame: pl.DataFrame) -> pl.Series | bool:
 
 def positions_of(wanted: pl.Series, ids: pl.Series) -> pl.Series:
     """Where each of `wanted` stands among the distinct `ids`, null where it is absent."""
-    return wanted.replace_strict(ids, pl.int_range(len(ids), eager=True), default=None, return_dtype=pl.Int64)
+    # Hashing the few that are wanted is far quicker than hashing every id.
+    rows = ids.is_in(wanted.implode()).arg_true()
+    return wanted.replace_strict(ids.gather(rows), rows.cast(pl.Int64), default=None, return_dtype=pl.Int64)
 
 
 def gather_labels(ids: pl.Series, own: pl.Series | None, options: ReadOptions, source: str) -> Labels:

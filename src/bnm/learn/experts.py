@@ -6,6 +6,7 @@ The first four learn from the labels and the graph. The other four look through 
 from dataclasses import dataclass, replace
 
 import numpy as np
+from scipy.linalg import lu_factor, lu_solve
 
 from bnm.graph.atlas import Rows
 from bnm.graph.build import Graph
@@ -158,7 +159,7 @@ def fit_second(sample: Sample, taught: np.ndarray, first: np.ndarray, lift: floa
     gap = 2 - 2 * float(np.median((cosines - 2 * np.eye(len(some), dtype=np.float32)).max(axis=1)))
     sharpness = float(np.clip(KERNEL_FALL / max(gap, TINY), *KERNEL_SHARPNESS))
     gram = _kernel(cosines, sharpness) + np.diag(KERNEL_RIDGE / balancing(y[some]))
-    kernel = KERNEL_GAIN * np.linalg.solve(gram, targets[some] - 1 / classes)
+    kernel = KERNEL_GAIN * lu_solve(lu_factor(gram), targets[some] - 1 / classes)
     return SecondExperts(lens, focused, anchors, spread, landmarks, kernel, sharpness, linear), near
 
 
