@@ -3,6 +3,7 @@
 import argparse
 import csv
 import json
+import sys
 import warnings
 from collections import defaultdict
 from collections.abc import Callable, Iterator
@@ -159,6 +160,7 @@ def main() -> None:
 
     results: dict[str, dict[str, Figures]] = defaultdict(dict)
     for data in load_sets(options.folder, options.sets):
+        print(data.name, file=sys.stderr, flush=True)
         graph = cache(partial(bnm.build_graph, data.X))
         for protocol in options.protocols:
             values = defaultdict(lambda: defaultdict(list))
@@ -167,6 +169,8 @@ def main() -> None:
                     values[name][figure].append(float(value))
             for name, found in values.items():
                 results[protocol][name] = {figure: float(np.mean(some)) for figure, some in found.items()}
+        if options.json:
+            options.json.write_text(json.dumps(results, indent=1))
     published = {}
     if (options.folder / "peers.csv").exists():
         with (options.folder / "peers.csv").open() as file:
@@ -178,8 +182,6 @@ def main() -> None:
             report(protocol, results[protocol], published) for protocol in options.protocols if protocol in results
         )
     )
-    if options.json:
-        options.json.write_text(json.dumps(results, indent=1))
 
 
 if __name__ == "__main__":

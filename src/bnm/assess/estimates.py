@@ -11,6 +11,8 @@ Z = 1.96
 LEAST_LABELS = 6
 # Error falls about as this power of the number of labels, so a fit on fewer of them scores a little too low.
 LEARNING_POWER = 0.35
+# Folds learn from each other's labels, so their errors go together: the variance grows by this over the labels a class.
+SHARED = 1.8
 # A gain smaller than this is not worth labels to settle.
 SMALLEST_GAIN = 0.02
 
@@ -59,14 +61,14 @@ def effective_size(weights: np.ndarray) -> float:
     return float(weights.sum() ** 2 / (weights @ weights))
 
 
-def proportion(hits: np.ndarray, weights: np.ndarray, taught: float = 1.0) -> Interval | None:
+def proportion(hits: np.ndarray, weights: np.ndarray, taught: float = 1.0, worth: float = 1.0) -> Interval | None:
     """The weighted mean of `hits`, with Clopper and Pearson's interval at the effective size.
 
-    `taught` is the share of the labels that the scored fits learned from.
+    `taught` is the share of the labels that the scored fits learned from, and `worth` what a hit counts for.
     """
     if not weights.any():
         return None
-    size, value = effective_size(weights), float(np.clip(np.average(hits, weights=weights), 0, 1))
+    size, value = worth * effective_size(weights), float(np.clip(np.average(hits, weights=weights), 0, 1))
     low = betaincinv(size * value, size * (1 - value) + 1, (1 - LEVEL) / 2) if value > 0 else 0.0
     high = betaincinv(size * value + 1, size * (1 - value), (1 + LEVEL) / 2) if value < 1 else 1.0
     return Interval(value, float(low), float(1 - (1 - high) * taught**LEARNING_POWER))
@@ -101,8 +103,10 @@ def estimate(
     # Rows of classes that were never held out, or never seen, may be all wrong.
     blind = min(1.0, max(float(shares[counts == 0].sum()) / 2, missing))
 
+    worth = 1 / (1 + SHARED * (taught < 1) / counts[counts > 0].mean())
+
     def pooled(hits: np.ndarray) -> Interval:
-        found = proportion(hits, weights, taught)
+        found = proportion(hits, weights, taught, worth)
         assert found is not None
         return Interval(found.value * (1 - blind), found.low * (1 - blind) ** 1.5, found.high * (1 - blind / 2))
 
