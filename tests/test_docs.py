@@ -17,8 +17,9 @@ EXAMPLE = re.compile(r"^```python\n(.*?)^```", re.MULTILINE | re.DOTALL)
 )
 def test_examples_run(page, tmp_path):
     code = "\n".join(EXAMPLE.findall(page.read_text("utf-8")))
-    if "torch" in code:
-        pytest.importorskip("torch")
+    for word, library in (("torch", "torch"), ("run_shards", "distributed")):
+        if word in code:
+            pytest.importorskip(library)
     (tmp_path / "example.py").write_text(code, "utf-8")
     done = subprocess.run([sys.executable, "example.py"], cwd=tmp_path, capture_output=True, text=True)
     assert done.returncode == 0, done.stderr
