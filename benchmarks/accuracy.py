@@ -6,7 +6,7 @@ import json
 import sys
 import warnings
 from collections import defaultdict
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Iterable, Iterator
 from functools import cache, partial
 from pathlib import Path
 
@@ -126,6 +126,15 @@ def runs(
             )
 
 
+def averaged(found: Iterable[tuple[str, Figures]]) -> dict[str, Figures]:
+    """Each figure's mean over the runs of one name."""
+    values = defaultdict(lambda: defaultdict(list))
+    for name, figures in found:
+        for figure, value in figures.items():
+            values[name][figure].append(float(value))
+    return {name: {figure: float(np.mean(some)) for figure, some in own.items()} for name, own in values.items()}
+
+
 def report(protocol: str, by_set: dict[str, Figures], published: dict[tuple[str, str, str], float]) -> str:
     """A table of sets by figures, in points, with the means; and how far our peers are from the published ones."""
     names = list(dict.fromkeys(name for figures in by_set.values() for name in figures))
@@ -163,12 +172,8 @@ def main() -> None:
         print(data.name, file=sys.stderr, flush=True)
         graph = cache(partial(bnm.build_graph, data.X))
         for protocol in options.protocols:
-            values = defaultdict(lambda: defaultdict(list))
-            for name, figures in runs(data, protocol, options.folder, options.draws, not options.no_peers, graph):
-                for figure, value in figures.items():
-                    values[name][figure].append(float(value))
-            for name, found in values.items():
-                results[protocol][name] = {figure: float(np.mean(some)) for figure, some in found.items()}
+            if found := averaged(runs(data, protocol, options.folder, options.draws, not options.no_peers, graph)):
+                results[protocol] |= found
         if options.json:
             options.json.write_text(json.dumps(results, indent=1))
     published = {}

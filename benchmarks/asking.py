@@ -9,7 +9,7 @@ from time import perf_counter, process_time
 import numpy as np
 
 import bnm
-from benchmarks.accuracy import Figures, report, scored, trusted
+from benchmarks.accuracy import Figures, averaged, report, scored, trusted
 from benchmarks.protocols import Set, load_sets, reveal, tasks
 from bnm.report.text import table
 
@@ -105,16 +105,14 @@ def main() -> None:
     parser.add_argument("--strategy", default="coverage")
     options = parser.parse_args()
 
-    values = defaultdict(lambda: defaultdict(lambda: defaultdict(list)))
+    results = defaultdict(dict)
     for data in load_sets(options.folder, options.sets) if set(options.protocols) != {"speed"} else ():
         graph = bnm.build_graph(data.X)
         for protocol in options.protocols:
-            for name, figures in runs(data, graph, protocol, options.seeds, options.strategy):
-                for figure, value in figures.items():
-                    values[protocol][name][figure].append(float(value))
-    for protocol, by_set in values.items():
-        means = {name: {figure: np.mean(some) for figure, some in found.items()} for name, found in by_set.items()}
-        print(report(protocol, means, {}), end="\n\n")
+            if found := averaged(runs(data, graph, protocol, options.seeds, options.strategy)):
+                results[protocol] |= found
+    for protocol, by_set in results.items():
+        print(report(protocol, by_set, {}), end="\n\n")
     if "speed" in options.protocols:
         print(speed())
 

@@ -12,9 +12,8 @@ from sklearn.feature_extraction.text import TfidfVectorizer
 
 from benchmarks.large_inputs import grow
 from benchmarks.protocols import fresh_draw
+from benchmarks.speed import LABELS_PER_CLASS
 from bnm.graph.exact import exact
-
-LABELS_PER_CLASS = 4
 
 
 @dataclass(frozen=True)

@@ -61,8 +61,7 @@ class Prediction:
         """A polars frame of id, label, confidence, status, margin, stability and weight; with `proba`, those too."""
         import polars as pl
 
-        names = self.classes.tolist()
-        values = pl.Series("label", list(map(str, names)) if self.classes.dtype == object else names)
+        names, values = self.classes.tolist(), class_column(self.classes)
         status = pl.Series("status", STATUSES).gather((self.status[:, None] == STATUSES).argmax(axis=1))
         columns = [
             self._id_column(),
@@ -94,6 +93,14 @@ class Prediction:
         import polars as pl
 
         return pl.int_range(len(self), eager=True).cast(pl.String).alias("id") if self._ids is None else self._ids
+
+
+def class_column(classes: np.ndarray) -> "pl.Series":
+    """The classes as a table's `label` column holds them."""
+    import polars as pl
+
+    names = classes.tolist()
+    return pl.Series("label", list(map(str, names)) if classes.dtype == object else names)
 
 
 def predicted(

@@ -10,7 +10,8 @@ from bnm.errors import first_few
 from bnm.graph.diffusion import edge_matrix
 from bnm.learn.coverage import LANDMARKS
 from bnm.learn.default import Learned
-from bnm.learn.logistic import one_hot, softmax
+from bnm.learn.logistic import one_hot
+from bnm.learn.mistakes import held_proba
 from bnm.learn.separation import NOISE, UNKNOWN
 
 # Rows that a finding offers for labelling, and those that they are chosen from.
@@ -80,7 +81,7 @@ def suspects(evidence: Evidence) -> tuple[list[Suspect], Finding | None]:
     """Every held-out label, least likely first, and the finding on those that look wrong."""
     sample, crossed, names = evidence.learned.sample, evidence.learned.crossed, evidence.classes
     held = sample.held
-    proba = softmax(crossed.even(crossed.scores)[held] + np.log(sample.counts, dtype=np.float32))
+    proba = held_proba(crossed.even(crossed.scores), sample)
     own = proba[np.arange(len(held)), sample.y[held]]
     order = np.argsort(own / proba.max(axis=1, initial=0) + own, kind="stable")
     ranked = [

@@ -31,13 +31,13 @@ from bnm.graph.threads import blocks
 from bnm.io.labels import classes_to_json
 from bnm.io.models import MANIFEST
 from bnm.io.options import ReadOptions
-from bnm.io.runs import MODEL
+from bnm.io.runs import MODEL, SHEET
 
 # Where a neural network encodes, the columns' scales and categories come from this many rows, encoded on the driver.
 PILOT_ROWS = 5_000
 # Rows that a worker encodes at a time: some seconds of text, or a minute of pictures.
 TASK_ROWS = 2_000
-REPORT, REVIEW = "report.html", "review.csv"
+REPORT = "report.html"
 
 
 @dataclass(frozen=True)
@@ -104,7 +104,7 @@ def fit(
 
 
 def _read(folder: Path) -> Fit:
-    review = (folder / REVIEW).read_bytes() if (folder / REVIEW).exists() else None
+    review = (folder / SHEET).read_bytes() if (folder / SHEET).exists() else None
     return Fit(folder, load(folder), read_summary(folder) or {}, (folder / REPORT).read_text("utf-8"), review)
 
 

@@ -11,7 +11,7 @@ import polars as pl
 from bnm import __version__
 from bnm.api.model import Model, load
 from bnm.api.outputs import COLUMNS
-from bnm.api.prediction import STATUSES
+from bnm.api.prediction import STATUSES, class_column
 from bnm.cluster.columns import Columns
 from bnm.cluster.connection import Cluster
 from bnm.cluster.fitting import model_digest
@@ -109,7 +109,7 @@ def _label(job: Job, task: tuple[str, Piece, Given]) -> None:
         data = job.columns.unlabelled(frame)
         found = model.predict(data.features, ids=ids)
 
-    values, table = _class_values(model), found.table()
+    values, table = class_column(model.classes), found.table()
     table = table.with_columns(
         table["label"].scatter(rows, values.gather(codes)),
         table["status"].scatter(rows, "given"),
@@ -141,7 +141,7 @@ def _join(job: Job, task: tuple[str, list[Piece]]) -> Tally:
         rows = pl.scan_parquet(paths, glob=False, hive_partitioning=False)
     else:
         schema = dict.fromkeys(("id", "status"), pl.String) | dict.fromkeys(FIGURES, pl.Float64)
-        rows = pl.DataFrame(schema=schema).with_columns(label=_class_values(model).clear()).lazy()
+        rows = pl.DataFrame(schema=schema).with_columns(label=class_column(model.classes).clear()).lazy()
     for name in job.outputs:
         write_stamped(VIEWS[name](rows), job.path(source, name), source, tally)
     return tally
@@ -153,11 +153,6 @@ def _piece_path(job: Job, source: str, piece: Piece) -> Path:
 
 def _no_rows(model: Model) -> Tally:
     return Tally(np.zeros((len(STATUSES), len(model.classes)), np.int64), np.zeros(len(model.classes)))
-
-
-def _class_values(model: Model) -> pl.Series:
-    names = model.classes.tolist()
-    return pl.Series(list(map(str, names)) if model.classes.dtype == object else names)
 
 
 def _model(job: Job) -> Model:

@@ -16,7 +16,7 @@ from bnm.api.reading import read_alike
 from bnm.cluster import totals
 from bnm.cluster.columns import Columns
 from bnm.cluster.connection import LOCAL, Cluster, connected, require_dask
-from bnm.cluster.fitting import REPORT, REVIEW, fit, model_digest
+from bnm.cluster.fitting import REPORT, fit, model_digest
 from bnm.cluster.ids import refuse_repeats
 from bnm.cluster.labelling import PREDICTIONS, VIEWS, Job, Labelled, label_shards
 from bnm.cluster.sample import draw
@@ -24,7 +24,7 @@ from bnm.cluster.shards import Shard, parquet_paths, survey
 from bnm.cluster.workspace import Workspace, link, require_shared, working_in
 from bnm.errors import InputError
 from bnm.io.options import ReadOptions
-from bnm.io.runs import MODEL, check_out, replacing_run
+from bnm.io.runs import MODEL, SHEET, check_out, replacing_run
 from bnm.io.tables import file_format
 from bnm.progress import Progress, silent
 
@@ -96,7 +96,7 @@ def run_shards(
             fitted.model.save(staging / MODEL)
             (staging / REPORT).write_text(totals.report_on_all(fitted.report, summary), "utf-8")
             if fitted.review is not None:
-                (staging / REVIEW).write_bytes(fitted.review)
+                (staging / SHEET).write_bytes(fitted.review)
     return ShardRun(summary, tuple(Path(out, PREDICTIONS, shard.path.name) for shard in shards), done.skipped)
 
 

@@ -18,7 +18,7 @@ from bnm.io.folders import list_files, shard_paths
 from bnm.io.header import find_column
 from bnm.io.limits import check_cells, check_columns
 from bnm.io.options import ReadOptions
-from bnm.io.tables import PATTERN, file_format, reading
+from bnm.io.tables import file_format, literal, reading
 
 # A piece's rows and its largest array. Reading, encoding and labelling it take a few times as much.
 PIECE_ROWS, PIECE_BYTES = 2**17, 2**26
@@ -138,9 +138,7 @@ def survey(cluster: Cluster, paths: list[Path], options: ReadOptions) -> list[Sh
 def _describe(path: Path) -> Shard:
     with reading(path), path.open("rb") as file:
         stamp, digest = _stamp(path), hashlib.file_digest(file, "sha256").hexdigest()
-        # As `read_table` does: polars takes such names for patterns.
-        columns = _scan(path).collect_schema().items()
-        own = pl.Schema({f"{name} " if PATTERN.fullmatch(name) else name: dtype for name, dtype in columns})
+        own = pl.Schema({literal(name): dtype for name, dtype in _scan(path).collect_schema().items()})
         check_columns(len(own))
         rows = _scan(path).select(pl.len()).collect().item()
         by_pages = stamp[0] > GROUP_BYTES and _largest_group(path) > GROUP_BYTES

@@ -96,9 +96,7 @@ def read_table(path: Path, options: ReadOptions, *, keep_blank_rows: bool = Fals
             raise InputError("it has no rows")
         check_columns(frame.width)
         check_cells(frame)
-    # polars takes such names for patterns, even on a Series. Names are matched without their outer spaces.
-    names = [name or f"Unnamed: {i}" for i, name in enumerate(frame.columns)]
-    frame.columns = [f"{name} " if PATTERN.fullmatch(name) else name for name in names]
+    frame.columns = [literal(name or f"Unnamed: {i}") for i, name in enumerate(frame.columns)]
     if kind in ("csv", "tsv", "excel") and not keep_blank_rows:
         frame = _without_blanks(frame, path.name, notes)
         last = next((str(cell) for row in frame.tail(1).rows() for cell in row if cell is not None), "")
@@ -107,6 +105,11 @@ def read_table(path: Path, options: ReadOptions, *, keep_blank_rows: bool = Fals
                 f"{path.name}: the last row starts with {last!r} and was read as data. Delete it if it is not."
             )
     return Table(frame, separator, tuple(notes))
+
+
+def literal(name: str) -> str:
+    """A column name that polars will not take for a pattern. Names are matched without their outer spaces."""
+    return f"{name} " if PATTERN.fullmatch(name) else name
 
 
 def _read_parquet(path: Path) -> pl.DataFrame:

@@ -31,7 +31,8 @@ class Anchors:
         rows = np.ascontiguousarray(seen[:, : classes + SPARE_AXES])
         table = np.ascontiguousarray(np.vstack([-2 * rows.T, np.einsum("ad,ad->a", rows, rows)]))
         if len(rows) <= EXACT_ROWS:
-            return cls(table, nodes), cls(table, nodes).nearest(seen, nodes)
+            anchors = cls(table, nodes)
+            return anchors, anchors.nearest(seen, nodes)
         found = search(rows, NEIGHBOURS, np.random.default_rng(0))
         return cls(table, nodes, found.index), found.ids
 

@@ -36,9 +36,14 @@ def suspected(logits: np.ndarray, sample: Sample) -> np.ndarray:
     return _worst(own, WARY, sample, most)
 
 
+def held_proba(logits: np.ndarray, sample: Sample, sharpness: float = 1) -> np.ndarray:
+    """The held-out labels' probabilities (held, classes) at the labels' own shares, from `logits` at even ones."""
+    return softmax(sharpness * (logits[sample.held] + np.log(sample.counts, dtype=np.float32)))
+
+
 def _own(logits: np.ndarray, sample: Sample, sharpness: float = 1) -> np.ndarray:
     """The probability (held,) that each held-out label gets."""
-    proba = softmax(sharpness * (logits[sample.held] + np.log(sample.counts, dtype=np.float32)))
+    proba = held_proba(logits, sample, sharpness)
     return proba[np.arange(len(proba)), sample.y[sample.held]].astype(np.float64)
 
 

@@ -12,6 +12,7 @@ from bnm.graph.scaling import unit
 from bnm.graph.space import LIFT, on_sphere
 from bnm.graph.threads import serial
 from bnm.learn.logistic import TINY, one_hot
+from bnm.learn.selection import rank_in_class
 
 # The weights that a part can be turned down to, each with the evidence that it takes, in nats. They are few and far
 # apart, so that one more label seldom changes them; and powers of two, so that they can be undone exactly.
@@ -91,8 +92,7 @@ def _judges(vectors: np.ndarray, rows: np.ndarray, codes: np.ndarray, groups: np
     # Shuffled, since a sheet may be sorted; then two of each class in turn, since only pairs show anything.
     rows = np.random.default_rng(0).permutation(rows)
     rows = rows[np.argsort(codes[rows], kind="stable")]
-    place = np.arange(len(rows)) - np.searchsorted(codes[rows], codes[rows])
-    return rows[np.argsort(place // 2, kind="stable")[:MOST_LABELS]]
+    return rows[np.argsort(rank_in_class(codes[rows]) // 2, kind="stable")[:MOST_LABELS]]
 
 
 def _likeness(rows: np.ndarray, labelled: int, rng: np.random.Generator) -> np.ndarray:

@@ -7,7 +7,7 @@ from dataclasses import dataclass, replace
 from functools import cached_property
 
 import numpy as np
-from scipy.special import expit, rel_entr
+from scipy.special import expit
 
 from bnm.graph.atlas import Rows
 from bnm.graph.build import Graph
@@ -36,7 +36,7 @@ WEAK = (-0.14, 0.09, 0.22, 0.52, 1.29, 0.17, 0.57)
 # The first five, for the pseudo-labels that shape the lens.
 EARLY = (0.2, 0.0, 0.6, 0.4, 0.3)
 # The log odds that the model is weak: a constant, then slopes for the signs in `_weakness`.
-WEAKNESS = (-3.5, 1.1, -2.35, 0.0, 4.65, -1.3, 2.5)
+WEAKNESS = (-3.5, 1.1, -2.35, 4.65, -1.3, 2.5)
 SMOOTHING = (0.8, 10)
 FLOOR = 0.01
 LEAST_PROBABILITY = 1e-6
@@ -188,7 +188,6 @@ def _weakness(sample: Sample, proba: np.ndarray, scores: np.ndarray) -> float:
         log_odds(0.995 * confidence.mean()) - 2,
         # A strong model is sure of itself even where its neighbours disagree.
         log_odds((confidence[disputed].sum() + 0.5) / (disputed.sum() + 1)) - 1,
-        rel_entr(proba[pool].mean(axis=0), 1 / sample.classes).sum(),
         # A weak model's borders are more ragged than the smoothed ones.
         np.log(cut / sample.cut(scores[2, sample.pool])),
         5 * (right[0].sum() - right[3].sum()) / (len(sample.held) + 10),
